@@ -1,0 +1,1 @@
+"""Zero-shot, text-driven video editing in bulk."""

@@ -1,0 +1,88 @@
+"""The settings that decide what an edit looks like, and the presets over them."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Method(BaseModel):
+    """The defaults are the paper as printed. Stored edits are keyed by what differs from them, so they never change."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    steps: int = Field(50, ge=1, le=500, description="DDIM steps")
+    guidance: float = Field(7.5, ge=0, le=50, description="Classifier-free guidance scale; 1 turns it off")
+    guidance_end: Share = Field(1.0, description="Share of the steps that use guidance")
+    negative_prompt: str = Field("", description="What guidance steers away from")
+    scope: Literal["global", "local"] = Field("global", description="`local` keeps the source outside the mask")
+    key_frame: Literal["previous", "middle", "none"] = Field("previous", description="The frame that Eq. 11 attends to")
+    source_features: Literal["denoise", "inversion"] = Field(
+        "denoise", description="The pass that source features come from"
+    )
+    feature_end: Share = Field(0.12, description="Feature injection runs up to this share of the steps")
+    feature_layers: int = Field(6, ge=0, description="Decoder resnets that take injected features")
+    feature_form: Literal["difference", "source"] = Field("difference", description="Inject f − f*, or f")
+    key_value_end: Share = Field(0.24, description="Key and value injection runs from `feature_end` to here")
+    fusion_start: Share = Field(0.24, description="Attention fusion, and `local` blending, start here")
+    fusion_end: Share = Field(1.0, description="Attention fusion ends here, and the masks stop changing")
+    self_fusion: Literal["printed", "union", "coarse", "off"] = Field(
+        "printed", description="Eq. 8–9 as printed; with one mask; with one mask and only up to twice its resolution"
+    )
+    cross_fusion: bool = Field(True, description="Eq. 10")
+    mask_threshold: Share = Field(0.3, description="Share of a frame's strongest attention that counts as edited")
+    mask_margin: int = Field(1, ge=0, le=8, description="Cells that max-pooling adds around the masks; 1 is a 3×3 pool")
+    mask_memory: Share = Field(1.0, description="Weight that earlier steps keep in the masks at each new step")
+    source_words: str = Field("", description="Words of the source prompt to edit, in place of those found")
+    edit_words: str = Field("", description="Words of the edit prompt to edit, in place of those found")
+
+    def step_at(self, share: float) -> int:
+        return round(share * self.steps)
+
+    @property
+    def feature_steps(self) -> range:
+        return range(self.step_at(self.feature_end) if self.feature_layers else 0)
+
+    @property
+    def key_value_steps(self) -> range:
+        return range(self.step_at(self.feature_end), self.step_at(self.key_value_end))
+
+    @property
+    def fusion_steps(self) -> range:
+        return range(self.step_at(self.fusion_start), self.step_at(self.fusion_end))
+
+    @property
+    def mask_steps(self) -> range:
+        return range(self.fusion_steps.stop)
+
+    @property
+    def guided_steps(self) -> range:
+        return range(self.step_at(self.guidance_end) if self.guidance != 1 else 0)
+
+    @property
+    def source_steps(self) -> range:
+        """The steps whose source pass something reads."""
+        return range(max(self.feature_steps.stop, self.key_value_steps.stop, self.mask_steps.stop))
+
+    @property
+    def inversion(self) -> tuple[int, str, str]:
+        """Edits that agree on this, and on the source prompt, can share one inversion."""
+        return self.steps, self.key_frame, self.source_features
+
+    def passes(self) -> tuple[int, int]:
+        """U-Net passes a frame: those shared by all edits of a clip, and those of each edit."""
+        denoise = len(self.source_steps) if self.source_features == "denoise" else 0
+        return self.steps + denoise, self.steps + len(self.guided_steps)
+
+
+_QUALITY: dict[str, Any] = {
+    "source_features": "inversion",
+    "feature_form": "source",
+    "self_fusion": "coarse",
+    "fusion_end": 0.5,
+    "guidance_end": 0.5,
+    "mask_margin": 0,
+    "mask_memory": 0.7,
+}
+PRESETS: dict[str, dict[str, Any]] = {"paper": {}, "quality": _QUALITY, "fast": _QUALITY | {"steps": 20}}

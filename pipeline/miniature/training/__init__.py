@@ -1,0 +1,1 @@
+"""Seeded training of the miniature models: `python -m pipeline.miniature.training --help`."""

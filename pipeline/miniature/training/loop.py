@@ -1,0 +1,90 @@
+"""What the four trainings share: pictures to learn from, the optimiser and the loop."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torchvision.transforms.functional import gaussian_blur
+
+from pipeline.miniature.world import FIRST_TRAINING_SEED, Scene, draw, random_scene
+
+
+def training_set(count: int) -> tuple[list[Scene], Tensor, Tensor]:
+    """Scenes, one uint8 picture of each (n, 3, y, x), and the object's coverage (n, y, x)."""
+    scenes = [random_scene(FIRST_TRAINING_SEED + index) for index in range(count)]
+    pictures, covers = zip(*(draw(scene, 1) for scene in scenes), strict=True)
+    return scenes, torch.from_numpy(np.concatenate(pictures)).movedim(3, 1), torch.from_numpy(np.concatenate(covers))
+
+
+def signed(pictures: Tensor) -> Tensor:
+    return pictures / 127.5 - 1
+
+
+def worn(pictures: Tensor) -> Tensor:
+    """Blur, tint and noise, so that a model trained on drawings also reads generated and compressed frames."""
+    count = len(pictures)
+    pictures = pictures.lerp(gaussian_blur(pictures, [5, 5], [1.2, 1.2]), torch.rand(count, 1, 1, 1))
+    pictures = pictures * (1 + 0.06 * torch.randn(count, 1, 1, 1)) + 0.03 * torch.randn(count, 3, 1, 1)
+    return pictures + 0.05 * torch.rand(count, 1, 1, 1) * torch.randn(pictures.shape[1:])
+
+
+class Muon:
+    """Momentum, orthogonalised. torch's own takes no convolutions and works in bfloat16, which most CPUs emulate."""
+
+    def __init__(self, weights: Sequence[Tensor]) -> None:
+        groups = defaultdict(list)
+        for weight in weights:
+            groups[weight.shape].append(weight)
+        self.groups = [(group, torch.zeros(len(group), *group[0].flatten(1).shape)) for group in groups.values()]
+
+    @torch.no_grad()
+    def step(self, rate: float) -> None:
+        for weights, momentum in self.groups:
+            gradient = torch.stack([(torch.zeros_like(w) if w.grad is None else w.grad).flatten(1) for w in weights])
+            update = _orthogonalise(gradient.lerp(momentum.lerp_(gradient, 0.05), 0.95))
+            for weight, change in zip(weights, update, strict=True):
+                weight.mul_(1 - 0.02 * rate).sub_(
+                    change.reshape(weight.shape), alpha=rate * 0.2 * max(change.shape) ** 0.5
+                )
+
+
+def _orthogonalise(x: Tensor) -> Tensor:
+    if x.shape[1] > x.shape[2]:
+        return _orthogonalise(x.mT).mT
+    x = x / (x.norm(dim=(1, 2), keepdim=True) + 1e-7)
+    for _ in range(5):
+        gram = x @ x.mT
+        x = 3.4445 * x + (-4.775 * gram + 2.0315 * gram @ gram) @ x
+    return x
+
+
+def fit(model: nn.Module, loss_at: Callable[[int], Tensor], steps: int, rate: float = 3e-3) -> None:
+    """Muon on the hidden matrices and Adam on the rest, with a short warm-up and a linear cool-down."""
+    hidden: list[Tensor] = []
+    rest: list[Tensor] = []
+    for name, weight in model.named_parameters():
+        is_hidden = (
+            weight.ndim > 1 and min(weight.shape[:2]) >= 8 and "embedding." not in name and "embeddings." not in name
+        )
+        (hidden if is_hidden else rest).append(weight)
+    muon, adam = Muon(hidden), torch.optim.Adam(rest, betas=(0.9, 0.99), fused=True)
+    model.train()
+    started, losses = time.monotonic(), []
+    for step in range(steps):
+        adam.param_groups[0]["lr"] = rate * min(1, (step + 1) / 30, (steps - step) / (0.6 * steps))
+        loss = loss_at(step)
+        model.zero_grad()
+        torch.autograd.backward(loss)
+        nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        muon.step(adam.param_groups[0]["lr"])
+        adam.step()
+        losses.append(loss.item())
+        if step % 100 == 19 or step == steps - 1:
+            print(
+                f"step {step + 1}/{steps}  loss {np.mean(losses[-100:]):.5f}  {time.monotonic() - started:.0f} s",
+                flush=True,
+            )
+    model.eval()

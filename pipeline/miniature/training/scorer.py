@@ -1,0 +1,42 @@
+"""The miniature's open_clip model."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import open_clip
+import torch
+from safetensors.torch import save_file
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from pipeline.miniature.training.loop import fit, signed, training_set, worn
+from pipeline.miniature.world import KINDS, SIZE
+
+CONFIG: dict[str, Any] = {
+    "model_cfg": {
+        "embed_dim": 32,
+        "vision_cfg": {"image_size": SIZE, "layers": [1, 1, 1, 1], "width": 12, "head_width": 48, "patch_size": None},
+        "text_cfg": {"context_length": 32, "vocab_size": 49408, "width": 24, "heads": 2, "layers": 1},
+    },
+    "preprocess_cfg": {"mean": [0.5] * 3, "std": [0.5] * 3, "resize_mode": "squash"},
+}
+
+
+def train(folder: Path, steps: int = 900) -> None:
+    scenes, pictures, _ = training_set(16_000)
+    labels = torch.tensor([KINDS.index(replace(scene, seed=0)) for scene in scenes])
+    captions = open_clip.tokenize([kind.caption for kind in KINDS], context_length=32)
+    model = open_clip.CLIP(**CONFIG["model_cfg"]).to(memory_format=torch.channels_last)
+
+    def loss_at(_: int) -> Tensor:
+        picked = torch.randint(len(scenes), (48,))
+        images, texts, scale = model(worn(signed(pictures[picked])), captions)
+        return cross_entropy(scale * images @ texts.T, labels[picked])
+
+    fit(model, loss_at, steps)
+    (folder / "scorer").mkdir(parents=True, exist_ok=True)
+    weights = {name: weight.contiguous() for name, weight in model.half().state_dict().items()}
+    save_file(weights, folder / "scorer" / "open_clip_model.safetensors")
+    (folder / "scorer" / "open_clip_config.json").write_text(json.dumps(CONFIG, indent=2) + "\n")

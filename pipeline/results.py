@@ -1,0 +1,60 @@
+"""The table that a run leaves: one row for each edit that the manifest asks for."""
+
+import io
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pipeline import storage
+from pipeline.errors import UsageError
+
+STAGES = ("ingest", "caption", "invert", "edit", "score")
+METRICS = (
+    "temporal_consistency",
+    "source_temporal_consistency",
+    "edit_accuracy",
+    "source_edit_accuracy",
+    "text_similarity",
+    "source_text_similarity",
+    "directional_similarity",
+    "image_similarity",
+    "psnr_outside_mask",
+    "warp_error",
+    "source_warp_error",
+)
+SCHEMA = pa.schema(
+    {
+        "id": pa.string(),
+        "manifest_row": pa.int64(),
+        "video": pa.string(),
+        "source_prompt": pa.string(),
+        "edit_prompt": pa.string(),
+        "status": pa.string(),
+        "error": pa.string(),
+        "failed_stage": pa.string(),
+        "source_video": pa.string(),
+        "edited_video": pa.string(),
+        "mask_video": pa.string(),
+        "frames": pa.int64(),
+        "width": pa.int64(),
+        "height": pa.int64(),
+        "duration": pa.float64(),
+        **dict.fromkeys(METRICS, pa.float64()),
+        "unsafe": pa.bool_(),
+        "settings": pa.string(),
+        **{f"{stage}_seconds": pa.float64() for stage in STAGES},
+    }
+)
+
+
+def read_results(out: str) -> pa.Table:
+    try:
+        return pq.read_table(io.BytesIO(storage.read(f"{out}/results.parquet")))
+    except FileNotFoundError:
+        raise UsageError(f"{storage.redact(out)} holds no results.parquet") from None
+
+
+def write_table(table: pa.Table, address: str) -> None:
+    sink = io.BytesIO()
+    pq.write_table(table, sink, compression="zstd")
+    storage.write(address, sink.getvalue())

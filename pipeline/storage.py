@@ -1,0 +1,194 @@
+"""Bytes in and out of any fsspec address. Writes are whole or absent, and passing errors are retried."""
+
+import errno
+import io
+import os
+import re
+import tempfile
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import quote, urljoin
+
+import fsspec
+import tenacity
+
+from pipeline.errors import StorageError, StorageFull, UsageError
+
+T = TypeVar("T")
+
+RETRY_SECONDS = 120
+_SCHEME = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
+_SECRET = re.compile(r"(?<=://)[^/@\s]+@|(?P<url>https?://[^\s?]+)\?[^\s'\"]*", re.IGNORECASE)
+_LASTING = (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError, ValueError)
+
+
+def is_local(address: str) -> bool:
+    return not _SCHEME.match(address) or address.startswith("file://")
+
+
+def is_web(address: str) -> bool:
+    return address.lower().startswith(("http://", "https://"))
+
+
+def absolute(address: str | os.PathLike[str], beside: str | None = None) -> str:
+    """An address that means the same in any process. A relative one is taken from the file `beside`, if given."""
+    address = os.fspath(address)
+    if not is_local(address):
+        return address if is_web(address) else address.rstrip("/")
+    path = os.path.expanduser(address.removeprefix("file://"))
+    if beside is None or os.path.isabs(path):
+        return os.path.abspath(path)
+    if is_web(beside):
+        return urljoin(beside, quote(path))
+    scheme, separator, rest = beside.rpartition("://")
+    return absolute(scheme + separator + os.path.normpath(os.path.join(os.path.dirname(rest), path)))
+
+
+def redact(text: str) -> str:
+    """The text without the passwords and query strings of its URLs, which may be signatures."""
+    if "://" not in text:
+        return text
+    return _SECRET.sub(lambda found: re.sub(r"(?<=://)[^/@]+@", "", found["url"] or ""), text)
+
+
+def locate(address: str) -> tuple[Any, str]:
+    """The fsspec file system and path. The address stays text: no globs, no `::` chains."""
+    if is_local(address):
+        return fsspec.filesystem("file"), absolute(address)
+    scheme = address.partition("://")[0].lower()
+    # Re-encoding a signed URL would break its signature.
+    options = {"encoded": "?" in address} if is_web(address) else {"use_listings_cache": False}
+    try:
+        fs = fsspec.filesystem(scheme, **options)
+    except (ImportError, ValueError) as error:
+        raise UsageError(f"can't open {scheme}:// addresses: {error}") from error
+    return fs, fs._strip_protocol(address)
+
+
+def _is_passing(error: BaseException) -> bool:
+    # fsspec reports any failed web request as a missing file.
+    cause = error.__cause__ if isinstance(error, FileNotFoundError) and error.__cause__ else error
+    if isinstance(status := getattr(cause, "status", None), int):
+        return status >= 500 or status in (408, 429)
+    if isinstance(cause, ConnectionError | TimeoutError) or "Connect" in type(cause).__name__:
+        return True
+    return isinstance(error, Exception) and not isinstance(error, _LASTING) and "Credential" not in type(error).__name__
+
+
+def _call(address: str, action: Callable[[Any, str], T]) -> T:
+    """Raises FileNotFoundError, or StorageError for anything else."""
+    fs, path = locate(address)
+    try:
+        if is_local(address):
+            return action(fs, path)
+        return tenacity.Retrying(
+            retry=tenacity.retry_if_exception(_is_passing),
+            wait=tenacity.wait_random_exponential(0.2, max=10),
+            stop=tenacity.stop_after_delay(RETRY_SECONDS),
+            reraise=True,
+        )(action, fs, path)
+    except Exception as error:
+        if isinstance(error, FileNotFoundError) and not _is_passing(error):
+            raise FileNotFoundError(errno.ENOENT, "no such file", redact(address)) from None
+        full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+        raise (StorageFull if full else StorageError)(redact(f"{address}: {error.__cause__ or error}")) from None
+
+
+def info(address: str) -> dict[str, Any]:
+    return _call(address, lambda fs, path: dict(fs.info(path)))
+
+
+def list_folder(address: str) -> dict[str, dict[str, Any]]:
+    """Name to `info` of what is directly in a folder. A missing folder is empty."""
+    try:
+        entries = _call(address, lambda fs, path: fs.ls(path, detail=True))
+    except FileNotFoundError:
+        return {}
+    return {entry["name"].rstrip("/").rpartition("/")[2]: entry for entry in entries}
+
+
+def read(address: str) -> bytes:
+    return _call(address, lambda fs, path: bytes(fs.cat_file(path)))
+
+
+def download(address: str, file: Path) -> Path:
+    _call(address, lambda fs, path: fs.get_file(path, str(file)))
+    return file
+
+
+class _Ranges(io.RawIOBase):
+    """A remote file, read by ranged requests that are each retried."""
+
+    def __init__(self, address: str, size: int) -> None:
+        self.address, self.size, self.position = address, size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self.position = offset + (0, self.position, self.size)[whence]
+        return self.position
+
+    def readinto(self, buffer: Any) -> int:
+        start, end = self.position, min(self.position + len(buffer), self.size)
+        if start >= end:
+            return 0
+        data = _call(self.address, lambda fs, path: fs.cat_file(path, start=start, end=end))
+        if len(data) != end - start:
+            raise StorageError(f"{redact(self.address)}: the file changed while it was being read")
+        buffer[: len(data)] = data
+        self.position = end
+        return len(data)
+
+
+def open_read(address: str) -> io.BufferedReader:
+    """A seekable file that fetches only what is read."""
+    if is_local(address):
+        return _call(address, lambda _, path: open(path, "rb"))  # noqa: SIM115
+    if not is_web(address):
+        return io.BufferedReader(_Ranges(address, info(address)["size"]), 4 << 20)
+    # Web servers need not honour ranges, nor state a size.
+    with scratch() as folder:
+        return download(address, folder / "download").open("rb")
+
+
+def _publish(address: str, send: Callable[[Any, str], object]) -> None:
+    def whole_or_absent(fs: Any, path: str) -> None:
+        folder = Path(path).parent
+        folder.mkdir(parents=True, exist_ok=True)
+        partial = folder / f".{uuid.uuid4().hex}.partial"
+        try:
+            send(fs, str(partial))
+            with partial.open("rb+") as written:
+                os.fsync(written)
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    _call(address, whole_or_absent if is_local(address) else send)
+
+
+def write(address: str, data: bytes) -> None:
+    _publish(address, lambda fs, path: fs.pipe_file(path, data))
+
+
+def upload(file: Path, address: str) -> None:
+    _publish(address, lambda fs, path: fs.put_file(str(file), path))
+
+
+def remove(address: str) -> None:
+    with suppress(FileNotFoundError):
+        _call(address, lambda fs, path: fs.rm_file(path))
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    """A temporary local folder."""
+    with tempfile.TemporaryDirectory(prefix="infusion-") as folder:
+        yield Path(folder)
