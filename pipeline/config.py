@@ -39,7 +39,7 @@ class Cut(BaseModel):
 class ClipSpec(Cut):
     """All that decides the clean clip of a video."""
 
-    size: int = Field(ge=8, description="Short side")
+    size: int | None = Field(None, description="Short side; the video's own if unset")
     multiple: int = Field(8, description="Both sides are multiples of this")
     crop: str | None = Field(None, description="Aspect ratio to centre-crop to, as `16:9`")
 

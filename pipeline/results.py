@@ -1,6 +1,8 @@
 """The table that a run leaves: one row for each edit that the manifest asks for."""
 
 import io
+import json
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -58,3 +60,15 @@ def write_table(table: pa.Table, address: str) -> None:
     sink = io.BytesIO()
     pq.write_table(table, sink, compression="zstd")
     storage.write(address, sink.getvalue())
+
+
+def last_run(out: str) -> dict[str, Any] | None:
+    """The summary of the newest run that wrote results.
+
+    Keys: `run`, `seconds`, `gpu_hours`, `counts` (status to rows), `settings` (flat), `versions`, and `models`
+    (`model`, `captioner`, `scorer` or `lora` to its `name` and `revision`).
+    """
+    for run in sorted(storage.list_folder(f"{out}/runs"), reverse=True):
+        if "summary.json" in storage.list_folder(f"{out}/runs/{run}"):
+            return dict(json.loads(storage.read(f"{out}/runs/{run}/summary.json")))
+    return None
