@@ -1,0 +1,1 @@
+"""Metrics of an edit, from its frames and prompts."""
