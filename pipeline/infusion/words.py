@@ -1,0 +1,61 @@
+"""Which words an edit removes, adds and keeps."""
+
+import re
+from collections.abc import Sequence
+
+from pipeline.errors import BadInput
+
+Span = tuple[int, int]
+
+# Runs of punctuation are words of their own, as they are to CLIP's tokenizer.
+_WORD = re.compile(r"\w+|[^\w\s]+")
+
+
+def split(prompt: str) -> dict[Span, str]:
+    """Each word's place and the form it is compared in."""
+    words = {found.span(): found[0].casefold() for found in _WORD.finditer(prompt)}
+    return {span: "a" if word == "an" else word for span, word in words.items()}
+
+
+def common_subsequence(a: Sequence[str], b: Sequence[str]) -> list[tuple[int, int]]:
+    """Index pairs of a longest common subsequence."""
+    longest = [[0] * (len(b) + 1) for _ in range(len(a) + 1)]
+    for i in reversed(range(len(a))):
+        for j in reversed(range(len(b))):
+            longest[i][j] = longest[i + 1][j + 1] + 1 if a[i] == b[j] else max(longest[i + 1][j], longest[i][j + 1])
+    pairs, i, j = [], 0, 0
+    while i < len(a) and j < len(b):
+        if a[i] == b[j]:
+            pairs.append((i, j))
+            i, j = i + 1, j + 1
+        elif longest[i + 1][j] >= longest[i][j + 1]:
+            i += 1
+        else:
+            j += 1
+    return pairs
+
+
+def kept_words(source: str, edit: str) -> dict[Span, Span]:
+    """For each unchanged word of the edit prompt, its place in the source prompt."""
+    a, b = split(source), split(edit)
+    a_spans, b_spans = list(a), list(b)
+    return {b_spans[j]: a_spans[i] for i, j in common_subsequence(list(a.values()), list(b.values()))}
+
+
+def changed_words(source: str, edit: str) -> tuple[list[Span], list[Span]]:
+    """The removed words of the source prompt and the added words of the edit prompt, punctuation aside."""
+    kept = kept_words(source, edit)
+    return (
+        [span for span, word in split(source).items() if span not in kept.values() and word[0].isalnum()],
+        [span for span, word in split(edit).items() if span not in kept and word[0].isalnum()],
+    )
+
+
+def named_words(prompt: str, names: str) -> list[Span]:
+    """Every place of the words that a user named."""
+    words = split(prompt)
+    wanted = [name for name in split(names).values() if name[0].isalnum()]
+    for name in wanted:
+        if name not in words.values():
+            raise BadInput(f"the word {name!r} was named for editing, but is not in {prompt!r}")
+    return [span for span, word in words.items() if word in wanted]
