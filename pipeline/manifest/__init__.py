@@ -1,0 +1,1 @@
+"""Tables of edits to make, as people save them, read into requests."""

@@ -1,0 +1,116 @@
+"""Making a manifest from a folder, checking one, and writing one out."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import pyarrow as pa
+
+from pipeline import storage
+from pipeline.config import Cut
+from pipeline.errors import InfusionError, UsageError
+from pipeline.infusion.method import Method
+from pipeline.manifest import cells, paths
+from pipeline.manifest.columns import ERROR, MANIFEST, key
+from pipeline.manifest.ids import Ids, digest
+from pipeline.manifest.prompts import ARROW, NotInCaption, check_edit, resolve_edit_prompt
+from pipeline.manifest.schema import Manifest, Request
+
+_FRAME_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff")
+
+
+def from_folder(folder: str, edits: Sequence[str]) -> Manifest:
+    """Every edit for every video and folder of frames. With no edits, a manifest to caption."""
+    top = storage.absolute(folder)
+    written = [edit for edit in map(cells.prompt, edits) if edit]
+    asked = [("", edit) if ARROW.search(edit) else (edit, "") for edit in written] or [("", "")]
+    if bad := [error for edit in asked if (error := check_edit(*edit))]:
+        raise UsageError("; ".join(bad))
+    if not (videos := _videos(top, paths.visible(top))):
+        raise UsageError(f"{storage.redact(folder)} holds no videos and no folders of frames")
+    ids, requests = Ids(), list[Request]()
+    for video in videos:
+        for edit in asked:
+            name = ids.fresh(digest(video.removeprefix(f"{top}/"), "", *edit))
+            requests.append(Request(name, len(requests) + 1, video, "", *edit))
+    return Manifest(requests, pa.table({"": pa.nulls(len(requests))}).select([]))
+
+
+def _videos(folder: str, entries: dict[str, bool]) -> list[str]:
+    found = []
+    for name, is_folder in entries.items():
+        address = f"{folder}/{name}"
+        if not is_folder:
+            found += [address] if paths.is_video(name) else []
+        elif _is_frames(inside := paths.visible(address)):
+            found.append(address)
+        else:
+            found += _videos(address, inside)
+    return found
+
+
+def _is_frames(entries: dict[str, bool]) -> bool:
+    """Numbered pictures, and more of them than a thumbnail for each video beside them would explain."""
+    pictures = [name for name in entries if name.lower().endswith(_FRAME_SUFFIXES)]
+    numbered = sum(any(map(str.isdigit, name)) for name in pictures)
+    return numbered > 2 * sum(map(paths.is_video, entries))
+
+
+def to_table(manifest: Manifest) -> pa.Table:
+    """One row an edit, with ids and absolute addresses, so that it reads back the same from anywhere."""
+    requests, extra = manifest.requests, manifest.extra
+    columns = {
+        name: pa.array([getattr(request, name) or None for request in requests], pa.string())
+        for name in ("id", "video", "source_prompt", "edit_prompt", "replace")
+    }
+    # A carried `start_time` would be read as `start` if that column were left out for being empty.
+    shadowed = set(map(MANIFEST.spellings().get, map(key, extra.column_names)))
+    for kind, settings in ((Cut, [r.cut for r in requests]), (Method, [r.method for r in requests])):
+        used = shadowed.union(*settings)
+        columns |= {name: pa.array([row.get(name) for row in settings]) for name in kind.model_fields if name in used}
+    if any(request.error for request in requests):
+        columns[ERROR] = pa.array([request.error for request in requests], pa.string())
+    return pa.table(columns | {name: extra[name] for name in extra.column_names if name not in columns})
+
+
+def problems(manifest: Manifest) -> list[str]:
+    """All that would make a row fail or be skipped, as far as can be told without opening its video."""
+    missing = _missing({request.video for request in manifest.requests} - {""})
+    found = (
+        storage.redact(f"row {request.manifest_row}: {problem}")
+        for request in manifest.requests
+        for problem in (request.error or _unmatched(request), missing.get(request.video))
+        if problem
+    )
+    return list(dict.fromkeys(found))
+
+
+def _unmatched(request: Request) -> str | None:
+    try:
+        if request.replace and request.source_prompt:
+            resolve_edit_prompt(request.source_prompt, request.edit_prompt, request.replace)
+    except NotInCaption as error:
+        return str(error)
+    return None
+
+
+def _missing(videos: set[str]) -> dict[str, str | None]:
+    def listed(folder: str) -> list[str]:
+        with suppress(InfusionError):
+            return [f"{folder}/{name}" for name in storage.list_folder(folder)]
+        return []
+
+    def why(video: str) -> str | None:
+        try:
+            storage.info(video)
+        except FileNotFoundError:
+            return f"no such video: {video}"
+        except InfusionError as error:
+            return f"can't reach the video: {error}"
+        return None
+
+    # One listing answers for a thousand objects. What it doesn't show is asked for by name: listing may be forbidden.
+    folders = {video.rpartition("/")[0] for video in videos if not storage.is_web(video)}
+    with ThreadPoolExecutor(16) as pool:
+        unseen = list(videos.difference(*pool.map(listed, folders)))
+        return dict(zip(unseen, pool.map(why, unseen), strict=True))

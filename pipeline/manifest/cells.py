@@ -1,0 +1,100 @@
+"""One cell, or one row's settings, as typed values. Each function raises ValueError for a cell it can't trust."""
+
+import ast
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, get_origin
+
+from pydantic import BaseModel, ValidationError
+
+from pipeline.config import Cut, explain
+from pipeline.infusion.method import Method
+from pipeline.manifest.schema import NO_SETTINGS
+
+# What R, pandas, databases and people write for an empty cell.
+_NOTHING = {"na", "n/a", "nan", "null", "none", "<na>", "\\n", "-", "–", "—"}
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|(REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC|ERROR|UNCALCULATED)!|NAME\?)")
+_QUOTED = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
+# Commas are optional because NumPy prints a list without them, and pandas saves that.
+_LIST = re.compile(rf"\[\s*(?:(?:{_QUOTED})\s*(?:,\s*)?)*\]")
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+
+_FIELDS = Cut.model_fields | Method.model_fields
+_WORDS = {name for name, field in _FIELDS.items() if field.annotation is str}
+_CHOICES = {name for name, field in _FIELDS.items() if get_origin(field.annotation) is Literal}
+_COUNTS = {name for name, field in _FIELDS.items() if field.annotation in (int, int | None)}
+
+
+def text(cell: Any) -> str:
+    """A cell as it reads, without the spaces around it."""
+    if isinstance(cell, str):
+        cell = cell.strip() if cell.isascii() else cell.strip().strip("\ufeff\u200b").strip()
+        if cell[:1] == "#" and _SPREADSHEET_ERROR.fullmatch(cell):
+            raise ValueError(f"the spreadsheet's formula gave {cell}")
+        return str(cell)
+    if cell is None or cell != cell:
+        return ""
+    if isinstance(cell, bytes):
+        return text(cell.decode())
+    if isinstance(cell, list | dict):
+        raise ValueError("the cell must hold one value, not a list or an object")
+    # An empty cell makes pandas store a whole column of integers as floats.
+    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+
+
+def prompt(cell: Any) -> str:
+    words = " ".join(text(cell).split())
+    return "" if words.lower() in _NOTHING else words
+
+
+def prompts(cell: Any) -> list[str]:
+    """The edits in a cell: a list, a list written out as JSON or Python, or one on each line."""
+    if not isinstance(cell, list):
+        written = text(cell)
+        if written[:1] != "[":
+            cell = written.splitlines()
+        elif _LIST.fullmatch(written):
+            cell = [_unquoted(item) for item in re.findall(_QUOTED, written)]
+        elif (written.endswith("]") and "]" not in written[:-1]) or re.match(r"""\[\s*["'“‘]""", written):
+            raise ValueError('write a list as ["one prompt", "another"], or one on each line')
+        else:
+            cell = written.splitlines()
+    return [words for item in cell if (words := prompt(item))]
+
+
+def _unquoted(item: str) -> str:
+    try:
+        # JSON writes an emoji as two surrogates, which Python would keep apart.
+        return str(ast.literal_eval(item).encode("utf-16", "surrogatepass").decode("utf-16"))
+    except SyntaxError:
+        raise ValueError(f"can't read {item!r} in the list") from None
+
+
+def _setting(name: str, written: str) -> str:
+    if name in _WORDS:
+        return prompt(written)
+    if name == "key_frame" and written.lower() == "none":
+        return "none"
+    if written.lower() in _NOTHING:
+        return ""
+    if name in _CHOICES:
+        return written.lower()
+    # Only counts and times reach the thousands.
+    if (name in _COUNTS or (name in ("start", "end") and "," in written)) and _THOUSANDS.fullmatch(written):
+        whole, decimal = re.sub("[.,]", "", written), written.replace(",", ".").rstrip("0").rstrip(".")
+        raise ValueError(f"{name} = {written!r} is ambiguous: write {whole} or {decimal}")
+    return written.replace(",", ".") if written.count(",") == 1 and "." not in written else written
+
+
+def settings(kind: type[BaseModel], names: Sequence[str], row: Sequence[str]) -> Mapping[str, Any]:
+    """The values that a row's cells give to the fields `names` of `kind`."""
+    given = {name: value for name, cell in zip(names, row, strict=True) if cell and (value := _setting(name, cell))}
+    if not given:
+        return NO_SETTINGS
+    try:
+        model = kind(**given)
+    except ValidationError as error:
+        raise ValueError(explain(error)) from None
+    if isinstance(model, Cut) and model.end is not None and model.end <= model.start:
+        raise ValueError(f"end ({model.end:g} s) must be after start ({model.start:g} s)")
+    return {name: getattr(model, name) for name in given}

@@ -1,0 +1,158 @@
+"""A table's rows as requests. A bad row gets an error and fails alone; a bad table raises UsageError."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache, partial
+from typing import Any, TypeVar
+
+import pyarrow as pa
+from pydantic import BaseModel
+
+from pipeline import storage
+from pipeline.config import Cut
+from pipeline.errors import UsageError
+from pipeline.infusion.method import Method
+from pipeline.manifest import cells, paths
+from pipeline.manifest.columns import CLIPS, EDITS, ERROR, MANIFEST, PAIRS, Layout, key, match
+from pipeline.manifest.ids import Ids, digest, unsigned
+from pipeline.manifest.prompts import check_edit
+from pipeline.manifest.schema import NO_SETTINGS, Manifest, Pair, Request
+from pipeline.manifest.tables import read_table
+
+T = TypeVar("T")
+
+_NO_EDIT = [("", "")]
+
+
+def _one_line(message: str) -> str:
+    return " ".join(storage.redact(message).split())
+
+
+class _Reader:
+    """Reads a table a column at a time, and keeps what is wrong with each row in `errors`."""
+
+    def __init__(self, address: str, layout: Layout, columns: Sequence[tuple[str, str]]) -> None:
+        known = layout.spellings().keys() | {key(header) for _, header in columns}
+        try:
+            self.table = read_table(storage.absolute(address), known)
+            self.ours, self.carried = match(self.table.headers, layout, columns)
+            everything = [self.table.cells(at) for at in self.ours[layout.required[0][0]]]
+            self.indices = [at for at, cell in enumerate(everything[0]) if cell or not self._is_blank(at)]
+            if not self.indices:
+                raise UsageError("there are no rows under the header")
+        except FileNotFoundError:
+            raise UsageError(f"{storage.redact(address)}: no such file") from None
+        except UsageError as error:
+            raise UsageError(f"{storage.redact(address)}: {_one_line(str(error))}") from None
+        self.errors = {index: [error] for index, error in self.table.errors.items()}
+        self._finder = paths.Finder()
+
+    def _is_blank(self, index: int) -> bool:
+        """Parquet and JSON made from a spreadsheet keep its blank rows."""
+        row = (column[index] for column in self.table.columns)
+        values = (cell.as_py() if isinstance(cell, pa.Scalar) else cell for cell in row)
+        return index not in self.table.errors and all(cell in (None, "") or cell != cell for cell in values)
+
+    def each(self, convert: Callable[..., T], empty: T, *columns: Iterable[Any], label: str = "") -> list[T]:
+        values = []
+        for index, row in enumerate(zip(*columns, strict=True)):
+            try:
+                values.append(convert(*row))
+            except ValueError as error:
+                self.errors.setdefault(index, []).append(f"{label}: {error}" if label else str(error))
+                values.append(empty)
+        return values
+
+    def column(self, name: str, convert: Callable[[Any], str] = cells.text) -> list[str]:
+        if name not in self.ours:
+            return [""] * len(self.table.rows)
+        return self.each(convert, "", self.table.cells(self.ours[name][0]), label=name)
+
+    def videos(self, name: str) -> tuple[list[str], list[str]]:
+        """Each row's video as written, and its address."""
+
+        def filled(cell: Any) -> str:
+            if not (written := paths.as_written(cells.text(cell))):
+                raise ValueError("the cell is empty")
+            return written
+
+        written = self.column(name, filled)
+        find = self._finder.find
+        return written, self.each(lambda x, file: x and find(x, file), "", written, self.table.files, label=name)
+
+    def settings(self, kind: type[BaseModel]) -> list[Mapping[str, Any]]:
+        if not (names := [name for name in kind.model_fields if name in self.ours]):
+            return [NO_SETTINGS] * len(self.table.rows)
+        rows = zip(*map(self.column, names), strict=True)
+        return self.each(cache(partial(cells.settings, kind, names)), NO_SETTINGS, rows)
+
+    def edits(self, name: str) -> tuple[list[list[str]], list[list[str]]]:
+        """Each row's edits from all columns of this name, and the header that each is under."""
+        edits: list[list[str]] = [[] for _ in self.table.rows]
+        headers: list[list[str]] = [[] for _ in self.table.rows]
+        for at in self.ours.get(name, []):
+            header = self.table.headers[at]
+            for index, found in enumerate(self.each(cells.prompts, [], self.table.cells(at), label=header)):
+                edits[index] += found
+                headers[index] += [header] * len(found)
+        return edits, headers
+
+    def error(self, index: int, *more: str | None) -> str | None:
+        if index not in self.errors and not any(more):
+            return None
+        return _one_line("; ".join(filter(None, [*self.errors.get(index, ()), *more])))
+
+
+def read_manifest(address: str, columns: Sequence[tuple[str, str]] = (), edits_required: bool = True) -> Manifest:
+    """`columns` are (our name, their header) pairs. Naming `edit_prompt` several times reads a wide table."""
+    reader = _Reader(address, MANIFEST if edits_required else CLIPS, columns)
+    own_ids, earlier_errors = reader.column("id"), reader.column(ERROR)
+    written, videos = reader.videos("video")
+    sources = reader.column("source_prompt", cells.prompt)
+    cuts, methods = reader.settings(Cut), reader.settings(Method)
+    (prompts, prompt_headers), (replaces, replace_headers) = map(reader.edits, EDITS)
+    wide = [name for name in EDITS if len(reader.ours.get(name, ())) > 1]
+
+    ids = Ids(filter(None, own_ids))
+    requests, indices, headers = [], [], []
+    for at in reader.indices:
+        row, own, source, cut, method = reader.table.rows[at], own_ids[at], sources[at], cuts[at], methods[at]
+        edits = [(prompt, replace) for prompt in prompts[at] or [""] for replace in replaces[at] or [""]]
+        duplicate = ids.claim(own, row) if own else None
+        problem = earlier_errors[at]
+        if edits_required and edits == _NO_EDIT and not problem and at not in reader.errors:
+            problem = "no edit: edit_prompt and replace are both empty"
+        for number, (prompt, replace) in enumerate(edits, 1):
+            if not own:
+                name = ids.fresh(digest(unsigned(written[at]), source, prompt, replace, settings={**cut, **method}))
+            elif len(edits) > 1:
+                name = ids.fresh(f"{own}-{number}")
+            else:
+                name = ids.fresh(own) if duplicate else own
+            error = reader.error(at, duplicate, problem or check_edit(prompt, replace))
+            requests.append(Request(name, row, videos[at], source, prompt, replace, cut, method, error))
+            indices.append(at)
+        if wide:
+            under = [(p, r) for p in prompt_headers[at] or [None] for r in replace_headers[at] or [None]]
+            headers += [pair[EDITS.index(wide[0])] for pair in under]
+
+    extra = reader.table.carry(reader.carried, indices)
+    if wide and "edit_column" not in extra.column_names:
+        extra = extra.append_column("edit_column", pa.array(headers, pa.string()))
+    return Manifest(requests, extra)
+
+
+def read_pairs(address: str, columns: Sequence[tuple[str, str]] = ()) -> tuple[list[Pair], pa.Table]:
+    """Finished edits to score, and the columns to carry through, row for row."""
+    reader = _Reader(address, PAIRS, columns)
+    own_ids = reader.column("id")
+    (source_names, sources), (edited_names, edits) = reader.videos("source_video"), reader.videos("edited_video")
+    source_prompts, edit_prompts = (reader.column(name, cells.prompt) for name in ("source_prompt", "edit_prompt"))
+
+    ids, pairs = Ids(filter(None, own_ids)), []
+    for at in reader.indices:
+        row, name, prompts = reader.table.rows[at], own_ids[at], (source_prompts[at], edit_prompts[at])
+        duplicate = ids.claim(name, row) if name else None
+        if duplicate or not name:
+            name = ids.fresh(name or digest(unsigned(source_names[at]), unsigned(edited_names[at]), *prompts))
+        pairs.append(Pair(name, row, sources[at], edits[at], *prompts, reader.error(at, duplicate)))
+    return pairs, reader.table.carry(reader.carried, reader.indices)
