@@ -1,0 +1,1 @@
+"""Any video in, one kind of mp4 out."""

@@ -1,0 +1,129 @@
+"""From a decoded frame to the picture that a player shows, at the clip's size."""
+
+import struct
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import groupby
+from math import lcm
+
+import av
+from av.video.reformatter import ColorPrimaries, ColorTrc
+
+from pipeline.config import ClipSpec
+from pipeline.errors import BadInput
+from pipeline.video import limits
+from pipeline.video.encoder import encodable
+from pipeline.video.filters import OVER_GREY, SCALE, Filters, layout
+from pipeline.video.timeline import Shown
+
+# By the signs of the display matrix's upper left corner.
+_TURNS = {
+    (1, 0, 0, 1): [],
+    (-1, 0, 0, 1): ["hflip"],
+    (1, 0, 0, -1): ["vflip"],
+    (-1, 0, 0, -1): ["hflip", "vflip"],
+    (0, 1, -1, 0): ["transpose=clock"],
+    (0, -1, 1, 0): ["transpose=cclock"],
+    (0, 1, 1, 0): ["transpose=cclock_flip"],
+    (0, -1, -1, 0): ["transpose=clock_flip"],
+}
+_HDR = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
+_WIDE_GAMUT = (ColorPrimaries.BT2020, ColorPrimaries.SMPTE431, ColorPrimaries.SMPTE432)
+# FFmpeg's AVColorSpace, which PyAV has no names for.
+_BT709, _BT601, _BT2020, _UNTAGGED = 1, 6, 9, (0, 2, 3)
+
+
+@dataclass(frozen=True)
+class Shape:
+    """How a video is shown, and the size of its clip."""
+
+    turn: list[str]
+    sideways: bool
+    pixel_aspect: Fraction
+    aspect: Fraction
+    cropped: bool
+    width: int
+    height: int
+
+
+def measure(frame: av.VideoFrame, pixel_aspect: Fraction, spec: ClipSpec) -> Shape:
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    a, b, _, c, d, *_ = struct.unpack("9i", bytes(matrix)) if matrix else (1, 0, 0, 0, 1)
+    largest = max(map(abs, (a, b, c, d)))
+    signs = tuple((x > largest / 100) - (x < -largest / 100) for x in (a, b, c, d)) if largest else (1, 0, 0, 1)
+    if signs not in _TURNS:
+        raise BadInput(f"the video is rotated by {frame.rotation} degrees; only quarter turns are supported")
+    sideways = signs[0] == 0
+    width, height = frame.width * pixel_aspect, Fraction(frame.height)
+    if sideways:
+        width, height = height, width
+    aspect = Fraction(spec.crop.replace(":", "/")) if spec.crop else width / height
+    if max(aspect, 1 / aspect) > limits.MAX_ASPECT:
+        shape = spec.crop or f"{round(width)}x{round(height)}"
+        raise BadInput(f"the picture is {shape}; the limit is {limits.MAX_ASPECT} to 1, which crop can meet")
+    step = lcm(spec.multiple, 2)
+    short = spec.size or min(width, height, height * aspect, width / aspect)
+    short = max(int(short / step + 0.5), 1) * step
+    long = int(short * max(aspect, 1 / aspect) / step + 0.5) * step
+    size = (long, short) if aspect >= 1 else (short, long)
+    limits.check_pixels(*size, "the clip would be")
+    return Shape(_TURNS[signs], sideways, pixel_aspect, width / height, bool(spec.crop), *size)
+
+
+def deinterlace(frames: Iterable[Shown[av.VideoFrame]]) -> Iterator[Shown[av.VideoFrame]]:
+    """One whole frame for each interlaced one. It looks at the neighbours, so it comes before any are dropped."""
+    for _, run in groupby(frames, lambda shown: layout(shown.frame)):
+        filters, waiting = None, deque[Shown[av.VideoFrame]]()
+        for shown in run:
+            if filters is None and shown.frame.interlaced_frame:
+                filters = Filters(shown.frame, ["bwdif=mode=send_frame:deint=interlaced"])
+            waiting.append(shown)
+            for frame in filters.run(shown.frame) if filters else [shown.frame]:
+                yield waiting.popleft()._replace(frame=frame)
+        for frame in filters.run(None) if filters else []:
+            yield waiting.popleft()._replace(frame=frame)
+
+
+def clean(frames: Iterable[Shown[av.VideoFrame]], shape: Shape) -> Iterator[Shown[av.VideoFrame]]:
+    """Upright, cropped, sized, opaque and in BT.709."""
+    built_for = None
+    for shown in frames:
+        _guess_matrix(shown.frame)
+        if layout(shown.frame) != built_for:
+            built_for, filters = layout(shown.frame), Filters(shown.frame, _steps(shown.frame, shape))
+        (frame,) = filters.run(shown.frame)
+        yield shown._replace(frame=frame)
+
+
+def _guess_matrix(frame: av.VideoFrame) -> None:
+    """Players take untagged HD for BT.709, where FFmpeg takes everything for BT.601."""
+    if frame.colorspace in _UNTAGGED and not (frame.format.is_rgb or frame.format.has_palette):
+        hd = max(frame.width, frame.height) >= 1280 or min(frame.width, frame.height) > 576
+        frame.colorspace = _BT2020 if frame.color_trc in _HDR else _BT709 if hd else _BT601
+
+
+def _steps(frame: av.VideoFrame, shape: Shape) -> list[str]:
+    """Turning and tone mapping come after scaling, when there are fewer pixels."""
+    width, height = (shape.height, shape.width) if shape.sideways else (shape.width, shape.height)
+    aspect = frame.width * shape.pixel_aspect / frame.height
+    steps = ["setparams=color_trc=bt709:color_primaries=bt709"]
+    if shape.cropped:
+        excess = aspect * height / width
+        kept = round(frame.width / max(excess, 1)), round(frame.height * min(excess, 1))
+        steps.append(f"crop={max(kept[0], 1)}:{max(kept[1], 1)}:exact=1")
+    elif abs((aspect * shape.aspect if shape.sideways else aspect / shape.aspect) - 1) > 0.03:
+        raise BadInput(f"the picture changes shape part way, to {frame.width}x{frame.height}; set crop")
+    if frame.format.has_palette or any(component.is_alpha for component in frame.format.components):
+        steps += [SCALE, "format=rgba", OVER_GREY]
+    if frame.color_trc in _HDR or frame.color_primaries in _WIDE_GAMUT:
+        transfer = frame.color_trc if frame.color_trc in _HDR else ColorTrc.BT709
+        primaries = frame.color_primaries if frame.color_primaries in (1, *_WIDE_GAMUT) else ColorPrimaries.BT2020
+        steps += [
+            f"{SCALE}:w={width}:h={height}",
+            "format=gbrp16le",
+            f"{SCALE}:in_transfer={int(transfer)}:in_primaries={int(primaries)}:out_transfer=bt709:out_primaries=bt709",
+            "format=gbrp16le",
+        ]
+    return [*steps, *encodable(width, height), *shape.turn]
