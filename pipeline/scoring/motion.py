@@ -39,7 +39,7 @@ class Motion:
     def between(cls, before: Picture, after: Picture) -> "Motion":
         before, after = (cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in (before, after))
         height, width = after.shape
-        flow = cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
+        flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
         flow.setFinestScale(0 if min(height, width) <= 128 else 1)
         flow.setVariationalRefinementIterations(0)
         backward, forward = flow.calc(after, before, None), flow.calc(before, after, None)

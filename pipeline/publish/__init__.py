@@ -1,0 +1,1 @@
+"""What people take from a run: the filter, the report and the dataset exports."""
