@@ -24,15 +24,18 @@ def from_folder(folder: str, edits: Sequence[str]) -> Manifest:
     top = storage.absolute(folder)
     written = [edit for edit in map(cells.prompt, edits) if edit]
     asked = [("", edit) if ARROW.search(edit) else (edit, "") for edit in written] or [("", "")]
-    if bad := [error for edit in asked if (error := check_edit(*edit))]:
+    if bad := [problem for edit in asked if (problem := check_edit(*edit))]:
         raise UsageError("; ".join(bad))
-    if not (videos := _videos(top, paths.visible(top))):
+    entries = paths.visible(top)
+    if not (videos := _videos(top, entries) or [top] * _is_frames(entries)):
         raise UsageError(f"{storage.redact(folder)} holds no videos and no folders of frames")
     ids, requests = Ids(), list[Request]()
-    for video in videos:
-        for edit in asked:
-            name = ids.fresh(digest(video.removeprefix(f"{top}/"), "", *edit))
-            requests.append(Request(name, len(requests) + 1, video, "", *edit))
+    for found in videos:
+        video = found.encode(errors="replace").decode()
+        error = None if video == found else "the file's name is not UTF-8, which a table can't hold; rename it"
+        for prompt, replace in asked:
+            name = ids.fresh(digest(video.removeprefix(f"{top}/"), "", prompt, replace))
+            requests.append(Request(name, len(requests) + 1, video, "", prompt, replace, error=error))
     return Manifest(requests, pa.table({"": pa.nulls(len(requests))}).select([]))
 
 
@@ -50,10 +53,10 @@ def _videos(folder: str, entries: dict[str, bool]) -> list[str]:
 
 
 def _is_frames(entries: dict[str, bool]) -> bool:
-    """Numbered pictures, and more of them than a thumbnail for each video beside them would explain."""
+    """Numbered pictures, and more of them than a thumbnail for each video or folder beside them would explain."""
     pictures = [name for name in entries if name.lower().endswith(_FRAME_SUFFIXES)]
     numbered = sum(any(map(str.isdigit, name)) for name in pictures)
-    return numbered > 2 * sum(map(paths.is_video, entries))
+    return numbered > max(1, 2 * sum(is_folder or paths.is_video(name) for name, is_folder in entries.items()))
 
 
 def to_table(manifest: Manifest) -> pa.Table:

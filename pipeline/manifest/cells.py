@@ -2,6 +2,7 @@
 
 import ast
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, get_origin
 
@@ -18,6 +19,10 @@ _QUOTED = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
 # Commas are optional because NumPy prints a list without them, and pandas saves that.
 _LIST = re.compile(rf"\[\s*(?:(?:{_QUOTED})\s*(?:,\s*)?)*\]")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+# 1 200, 1,300.5 and 1.300,5 can each mean only one thing.
+_GROUPED = re.compile(r"[1-9]\d{0,2}([ '.,])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
+_UNSEEN = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff\ud800-\udfff]")
+_STRAIGHT = str.maketrans("‘’“”", "''\"\"")
 
 _FIELDS = Cut.model_fields | Method.model_fields
 _WORDS = {name for name, field in _FIELDS.items() if field.annotation is str}
@@ -28,7 +33,7 @@ _COUNTS = {name for name, field in _FIELDS.items() if field.annotation in (int, 
 def text(cell: Any) -> str:
     """A cell as it reads, without the spaces around it."""
     if isinstance(cell, str):
-        cell = cell.strip() if cell.isascii() else cell.strip().strip("\ufeff\u200b").strip()
+        cell = (cell if cell.isprintable() else _UNSEEN.sub("", cell)).strip()
         if cell[:1] == "#" and _SPREADSHEET_ERROR.fullmatch(cell):
             raise ValueError(f"the spreadsheet's formula gave {cell}")
         return str(cell)
@@ -43,11 +48,14 @@ def text(cell: Any) -> str:
 
 
 def prompt(cell: Any) -> str:
-    words = " ".join(text(cell).split())
-    return "" if words.lower() in _NOTHING else words
+    """Spaces and quotes are made plain, because two prompts are compared word by word."""
+    words = text(cell)
+    if "  " in words or not (words.isascii() and words.isprintable()):
+        words = " ".join(words.translate(_STRAIGHT).split())
+    return "" if len(words) < 5 and words.lower() in _NOTHING else words
 
 
-def prompts(cell: Any) -> list[str]:
+def prompts(cell: Any) -> tuple[str, ...]:
     """The edits in a cell: a list, a list written out as JSON or Python, or one on each line."""
     if not isinstance(cell, list):
         written = text(cell)
@@ -59,7 +67,7 @@ def prompts(cell: Any) -> list[str]:
             raise ValueError('write a list as ["one prompt", "another"], or one on each line')
         else:
             cell = written.splitlines()
-    return [words for item in cell if (words := prompt(item))]
+    return tuple(filter(None, map(prompt, cell)))
 
 
 def _unquoted(item: str) -> str:
@@ -73,6 +81,9 @@ def _unquoted(item: str) -> str:
 def _setting(name: str, written: str) -> str:
     if name in _WORDS:
         return prompt(written)
+    if name not in _COUNTS and written.isascii() and written.replace(".", "", 1).isdigit():
+        return written
+    written = unicodedata.normalize("NFKC", written)
     if name == "key_frame" and written.lower() == "none":
         return "none"
     if written.lower() in _NOTHING:
@@ -83,6 +94,8 @@ def _setting(name: str, written: str) -> str:
     if (name in _COUNTS or (name in ("start", "end") and "," in written)) and _THOUSANDS.fullmatch(written):
         whole, decimal = re.sub("[.,]", "", written), written.replace(",", ".").rstrip("0").rstrip(".")
         raise ValueError(f"{name} = {written!r} is ambiguous: write {whole} or {decimal}")
+    if (grouped := _GROUPED.fullmatch(written)) and not _THOUSANDS.fullmatch(written):
+        written = written.replace(grouped[1], "")
     return written.replace(",", ".") if written.count(",") == 1 and "." not in written else written
 
 

@@ -33,7 +33,7 @@ _ALIASES = {
     "negative_prompt": "neg_prompt",
 }
 # Common headers that are one letter from one of ours, and the columns of an earlier run's results.
-_ORDINARY = {"score", "stars", "stops", "slope", "guide", "videoid", *results.SCHEMA.names}
+_ORDINARY = {"score", "stars", "stops", "slope", *results.SCHEMA.names}
 _WHOLE_RUN = ("preset", "crop", "lora", "lorascale")
 
 
@@ -148,7 +148,8 @@ def _doubt(header: str, spellings: dict[str, str], ours: dict[str, list[int]]) -
 
 
 def _is_slip(word: str, known: str) -> bool:
+    """Letters swapped, or about one letter in a short name, and two in a long one, wrong, added or left out."""
     if len(word) == len(known) > 2 and sorted(word) == sorted(known):
         return True
     likeness = difflib.SequenceMatcher(None, word, known).ratio()
-    return len(word) > 3 and likeness >= (0.8 if len(word) == len(known) < 8 else 0.88)
+    return len(word) > 3 and likeness >= (0.8 if len(word) == len(known) <= 8 else 0.88)

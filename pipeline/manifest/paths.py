@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from pathlib import Path
 from typing import Any
 
 from pipeline import storage
@@ -30,7 +31,15 @@ def visible(folder: str) -> dict[str, bool]:
     """Whether each entry is a folder, in natural order, without what systems and tools leave about."""
     entries = storage.list_folder(folder or "/")
     names = sorted((name for name in entries if name and not name.startswith((".", "__MACOSX"))), key=natural)
-    return {name: entries[name]["type"] == "directory" for name in names}
+    return {name: _is_folder(entries[name]) for name in names}
+
+
+def _is_folder(entry: dict[str, Any]) -> bool:
+    if not entry.get("islink"):
+        return bool(entry["type"] == "directory")
+    # A link to a folder above itself would be walked without end.
+    link = Path(entry["name"])
+    return link.is_dir() and not link.parent.resolve().is_relative_to(link.resolve())
 
 
 def as_written(cell: str) -> str:

@@ -1,7 +1,6 @@
 """The edit prompt of a row, from its `edit_prompt`, its `replace` and the clip's caption."""
 
 import re
-from functools import lru_cache
 
 CAPTION = "{caption}"
 # Word processors turn `->` into a dash or a real arrow.
@@ -50,13 +49,12 @@ def resolve_edit_prompt(source_prompt: str, edit_prompt: str, replace: str) -> s
     return (edit_prompt or CAPTION).replace(CAPTION, caption)
 
 
-@lru_cache(maxsize=4096)
 def check_edit(edit_prompt: str, replace: str) -> str | None:
     """What is wrong with an edit, as far as can be told without the caption."""
     for placeholder in _PLACEHOLDER.findall(edit_prompt):
         if placeholder != CAPTION:
             return f"edit_prompt holds {placeholder}, but only {CAPTION} is filled in"
-    if ARROW.search(edit_prompt):
+    if (">" in edit_prompt or "→" in edit_prompt) and ARROW.search(edit_prompt):
         return f"edit_prompt = {edit_prompt!r}: `old -> new` belongs in a `replace` column"
     if not replace:
         return None

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, partial
+from itertools import product, repeat
+from operator import add
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -20,7 +22,7 @@ from pipeline.manifest.tables import read_table
 
 T = TypeVar("T")
 
-_NO_EDIT = [("", "")]
+_NO_EDIT = (("", ""),)
 
 
 def _one_line(message: str) -> str:
@@ -35,8 +37,8 @@ class _Reader:
         try:
             self.table = read_table(storage.absolute(address), known)
             self.ours, self.carried = match(self.table.headers, layout, columns)
-            everything = [self.table.cells(at) for at in self.ours[layout.required[0][0]]]
-            self.indices = [at for at, cell in enumerate(everything[0]) if cell or not self._is_blank(at)]
+            videos = self.table.cells(self.ours[layout.required[0][0]][0])
+            self.indices = [at for at, cell in enumerate(videos) if cell or not self._is_blank(at)]
             if not self.indices:
                 raise UsageError("there are no rows under the header")
         except FileNotFoundError:
@@ -85,16 +87,17 @@ class _Reader:
         rows = zip(*map(self.column, names), strict=True)
         return self.each(cache(partial(cells.settings, kind, names)), NO_SETTINGS, rows)
 
-    def edits(self, name: str) -> tuple[list[list[str]], list[list[str]]]:
-        """Each row's edits from all columns of this name, and the header that each is under."""
-        edits: list[list[str]] = [[] for _ in self.table.rows]
-        headers: list[list[str]] = [[] for _ in self.table.rows]
+    def edits(self, name: str) -> list[tuple[tuple[str, str], ...]]:
+        """Each row's edits from all columns of this name, each with the header that it is under."""
+
+        def under(header: str, cell: Any) -> tuple[tuple[str, str], ...]:
+            return tuple(zip(cells.prompts(cell), repeat(header)))
+
+        rows: list[tuple[tuple[str, str], ...]] = [()] * len(self.table.rows)
         for at in self.ours.get(name, []):
             header = self.table.headers[at]
-            for index, found in enumerate(self.each(cells.prompts, [], self.table.cells(at), label=header)):
-                edits[index] += found
-                headers[index] += [header] * len(found)
-        return edits, headers
+            rows = list(map(add, rows, self.each(partial(under, header), (), self.table.cells(at), label=header)))
+        return rows
 
     def error(self, index: int, *more: str | None) -> str | None:
         if index not in self.errors and not any(more):
@@ -109,32 +112,30 @@ def read_manifest(address: str, columns: Sequence[tuple[str, str]] = (), edits_r
     written, videos = reader.videos("video")
     sources = reader.column("source_prompt", cells.prompt)
     cuts, methods = reader.settings(Cut), reader.settings(Method)
-    (prompts, prompt_headers), (replaces, replace_headers) = map(reader.edits, EDITS)
-    wide = [name for name in EDITS if len(reader.ours.get(name, ())) > 1]
+    prompts, replaces = map(reader.edits, EDITS)
 
     ids = Ids(filter(None, own_ids))
     requests, indices, headers = [], [], []
     for at in reader.indices:
         row, own, source, cut, method = reader.table.rows[at], own_ids[at], sources[at], cuts[at], methods[at]
-        edits = [(prompt, replace) for prompt in prompts[at] or [""] for replace in replaces[at] or [""]]
+        edits = list(product(prompts[at] or _NO_EDIT, replaces[at] or _NO_EDIT))
         duplicate = ids.claim(own, row) if own else None
-        problem = earlier_errors[at]
-        if edits_required and edits == _NO_EDIT and not problem and at not in reader.errors:
-            problem = "no edit: edit_prompt and replace are both empty"
-        for number, (prompt, replace) in enumerate(edits, 1):
+        lacking = None
+        if edits_required and not (prompts[at] or replaces[at] or at in reader.errors):
+            lacking = "no edit: edit_prompt and replace are both empty"
+        for number, ((prompt, prompt_header), (replace, replace_header)) in enumerate(edits, 1):
             if not own:
                 name = ids.fresh(digest(unsigned(written[at]), source, prompt, replace, settings={**cut, **method}))
             elif len(edits) > 1:
                 name = ids.fresh(f"{own}-{number}")
             else:
                 name = ids.fresh(own) if duplicate else own
-            error = reader.error(at, duplicate, problem or check_edit(prompt, replace))
+            error = earlier_errors[at] or reader.error(at, duplicate, lacking or check_edit(prompt, replace))
             requests.append(Request(name, row, videos[at], source, prompt, replace, cut, method, error))
             indices.append(at)
-        if wide:
-            under = [(p, r) for p in prompt_headers[at] or [None] for r in replace_headers[at] or [None]]
-            headers += [pair[EDITS.index(wide[0])] for pair in under]
+            headers.append(prompt_header or replace_header or None)
 
+    wide = any(len(reader.ours.get(name, ())) > 1 for name in EDITS)
     extra = reader.table.carry(reader.carried, indices)
     if wide and "edit_column" not in extra.column_names:
         extra = extra.append_column("edit_column", pa.array(headers, pa.string()))

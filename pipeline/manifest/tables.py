@@ -57,10 +57,9 @@ def _arrow(column: Any) -> Any:
     kinds = {type(cell) for cell in column} - {type(None)}
     if kinds in ({bool}, {int}, {float}, {int, float}) and all(abs(cell or 0) < 2**53 for cell in column):
         return pa.array(column)
-    return pa.array(
-        [x or None if x is None or isinstance(x, str) else json.dumps(x, ensure_ascii=False) for x in column],
-        pa.string(),
-    )
+    texts = (x if x is None or isinstance(x, str) else json.dumps(x, ensure_ascii=False) for x in column)
+    # JSON can hold half an emoji, which Arrow refuses.
+    return pa.array([text.encode(errors="replace") if text else None for text in texts], pa.string())
 
 
 def read_table(address: str, known: Set[str]) -> Table:
@@ -120,9 +119,8 @@ def _from_parquet(parts: dict[str, tuple[bytes, dict[str, str]]]) -> Table:
         try:
             part = pq.ParquetFile(io.BytesIO(data)).read()
         except (pa.ArrowException, OSError) as error:
-            raise UsageError(
-                f"{file.rpartition('/')[2].partition('?')[0]} is not a whole Parquet file: {error}"
-            ) from None
+            which = f"{file} is " if len(parts) > 1 else ""
+            raise UsageError(f"{which}not a whole Parquet file: {error}") from None
         for name in (name for name in partitions if name not in part.column_names):
             part = part.append_column(name, pa.array([partitions[name]] * len(part), pa.string()))
         tables.append(part if len(parts) == 1 else part.cast(pa.schema(map(_plain, part.schema))))
@@ -146,6 +144,8 @@ def _from_grid(grid: sheets.Grid, known: Set[str], address: str) -> Table:
         raise UsageError("the file is empty")
     top = sheets.find_header(grid, known)[1]
     header = grid[top]
+    if any(any(map(paths.is_video, row)) and sum(map(bool, row)) > 1 for row in grid[:top] if _is_data(row, header)):
+        raise UsageError(f"the header is in row {top + 1}, with videos above it; move it to the top")
     body = {number: row for number, row in enumerate(grid[top + 1 :], top + 2) if _is_data(row, header)}
     # Empty cells past the header are harmless when every row has them. On one row alone they are a split prompt.
     width = max(len(header), min(map(len, body.values()), default=0))
@@ -162,7 +162,9 @@ def _from_grid(grid: sheets.Grid, known: Set[str], address: str) -> Table:
 def _is_data(row: list[str], header: list[str]) -> bool:
     """False for a blank row, a repeated header, a comment, and a section title such as `DAVIS Videos:`."""
     filled = [cell for cell in row if cell]
-    if not filled or filled[0].startswith("# ") or (len(filled) == 1 and filled[0].endswith(":")):
+    if not filled or (len(filled) == 1 and filled[0].endswith(":")):
+        return False
+    if row[0].startswith("# ") and not any(map(paths.is_video, row[1:])):
         return False
     return [filled[0].lstrip("\ufeff"), *filled[1:]] != [cell for cell in header if cell]
 
