@@ -65,7 +65,7 @@ class Soundtrack:
         """Endless samples from `origin` on: gaps become silence, and overlaps are dropped."""
         position = 0
         for frame in frames:
-            gap = 0 if frame.pts is None else round((frame.time - origin) * self._rate) - position
+            gap = 0 if frame.time is None else round((frame.time - origin) * self._rate) - position
             if position and abs(gap) < _DRIFT_SECONDS * self._rate:
                 gap = 0
             for done in range(0, gap, self._rate):

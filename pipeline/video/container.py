@@ -11,8 +11,16 @@ from pipeline.errors import BadInput, StorageError
 from pipeline.video import limits
 
 # Playlists (hls, dash, concat and more) are left out because they name other files and hosts.
-DEMUXERS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,mxf,gif,apng,yuv4mpegpipe"
+DEMUXERS = "mov,matroska,avi,mpegts,mpeg,flv,asf,mxf,gif,apng"
 _OPTIONS = {"format_whitelist": DEMUXERS, "protocol_whitelist": "none", "max_pixels": str(limits.MAX_PIXELS)}
+
+
+def _read_at(file: io.BufferedReader, position: int, count: int) -> bytes:
+    try:
+        file.seek(position)
+        return file.read(count)
+    except OSError as error:
+        raise StorageError(f"can't read the video: {error}") from None
 
 
 class _Cursor:
@@ -26,11 +34,10 @@ class _Cursor:
         if self.failure or not 0 <= self.position < self.size:
             return b""
         try:
-            self.file.seek(self.position)
-            data = self.file.read(count)
+            data = _read_at(self.file, self.position, count)
         except BaseException as error:
             # Demuxers turn a failed read into bad data or an early end, so `open_container` raises it instead.
-            self.failure = StorageError(f"can't read the video: {error}") if isinstance(error, OSError) else error
+            self.failure = error
             return b""
         self.position += len(data)
         return data
@@ -68,8 +75,7 @@ def open_container(file: io.BufferedReader) -> Iterator[InputContainer]:
 def is_cut_short(container: InputContainer, file: io.BufferedReader) -> bool:
     """Whether the file has fewer bytes than its own structure calls for. Demuxers just stop early."""
     size = file.seek(0, io.SEEK_END)
-    file.seek(0)
-    head = file.read(256)
+    head = _read_at(file, 0, 256)
     match container.format.name.partition(",")[0]:
         case "mov":
             lasts = [stream.index_entries[-1] for stream in container.streams if len(stream.index_entries)]
@@ -79,11 +85,17 @@ def is_cut_short(container: InputContainer, file: io.BufferedReader) -> bool:
         case "avi":
             # A writer that could not seek back leaves all ones.
             return size < int.from_bytes(head[4:8], "little") + 8 < 0xFFFFFFFF
+        case "flv":
+            # Each tag is followed by its own length.
+            length = int.from_bytes(_read_at(file, size - 4, 4))
+            return length > size - 4 or int.from_bytes(_read_at(file, size - 3 - length, 3)) != length - 11
+        case "asf":
+            properties = head.partition(b"\xa1\xdc\xab\x8c")[2]
+            return int.from_bytes(properties[36:44], "little") > size
         case "mpegts":
             return all(size % packet for packet in (188, 192, 204))
         case "gif":
-            file.seek(max(size - 256, 0))
-            return not file.read().rstrip(b"\0\r\n ").endswith(b"\0;")
+            return not _read_at(file, max(size - 256, 0), 256).rstrip(b"\0\r\n ").endswith(b"\0;")
     return False
 
 

@@ -17,7 +17,7 @@ TICK = Fraction(1, 120_000)
 
 # decord repeats each chroma sample over its 2x2 pixels, which shifts the colours unless samples are centred.
 _TO_BT709 = "out_color_matrix=bt709:out_range=tv:out_chroma_loc=center"
-_X264 = {
+X264 = {
     "preset": "veryfast",
     # A fixed quantiser spends as much on a moving or tiny picture as on a still or large one.
     "qp": "12",
@@ -62,7 +62,7 @@ class Track:
 
     def __init__(self, container: OutputContainer, width: int, height: int, rate: Fraction) -> None:
         self._container, self._durations = container, deque[int]()
-        self._stream = container.add_stream("libx264", rate.limit_denominator(1001) or 1, dict(_X264))
+        self._stream = container.add_stream("libx264", rate.limit_denominator(1001) or 1, dict(X264))
         self._stream.width, self._stream.height, self._stream.pix_fmt = width, height, "yuv420p"
         self._stream.time_base = self._stream.codec_context.time_base = TICK
         self.frames = self._ticks = 0

@@ -1,16 +1,26 @@
 """FFmpeg's video filters, from `name=arguments` strings."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from typing import NamedTuple
 
 import av
 from av.filter.context import FilterContext
 from av.filter.graph import Graph
 
 # Without these flags swscale's results are a level or two off, and depend on the processor.
-SCALE = "scale=flags=bicubic+accurate_rnd+full_chroma_int+bitexact:threads=1"
+SCALE_FLAGS = "bicubic+accurate_rnd+full_chroma_int+bitexact"
+SCALE = f"scale=flags={SCALE_FLAGS}:threads=1"
 
-# Not one of FFmpeg's: `Filters` spells it with three that are.
-OVER_GREY = "over_grey"
+
+class Fork(NamedTuple):
+    """Sends a copy of the picture through `side`. `join` takes that copy, then the picture."""
+
+    side: list[str]
+    join: str
+
+
+Step = str | Fork
 
 
 def layout(frame: av.VideoFrame) -> tuple[object, ...]:
@@ -22,29 +32,32 @@ def layout(frame: av.VideoFrame) -> tuple[object, ...]:
 class Filters:
     """A chain of filters for frames with the layout of `like`."""
 
-    def __init__(self, like: av.VideoFrame, steps: list[str]) -> None:
+    def __init__(self, like: av.VideoFrame, steps: Sequence[Step]) -> None:
         self._graph, self._pushed = Graph(), 0
         self._graph.threads = 1
-        last = self._add(
-            f"buffer=video_size={like.width}x{like.height}:pix_fmt={like.format.name}:time_base=1/25"
-            f":colorspace={like.colorspace}:range={like.color_range}"
+        source = self._graph.add(
+            "buffer",
+            f"video_size={like.width}x{like.height}:pix_fmt={like.format.name}:time_base=1/25"
+            f":colorspace={like.colorspace}:range={like.color_range}",
         )
-        for step in [*steps, "buffersink"]:
-            last = self._over_grey(last) if step == OVER_GREY else self._add(step, last)
+        self._add(reduce(self._add, steps, source), "buffersink")
         self._graph.configure()
 
-    def _add(self, step: str, after: FilterContext | None = None) -> FilterContext:
-        name, _, arguments = step.partition("=")
-        node = self._graph.add(name, arguments or None)
-        if after is not None:
+    def _add(self, after: FilterContext, step: Step) -> FilterContext:
+        if isinstance(step, Fork):
+            both = self._add(after, "split")
+            node = self._add(reduce(self._add, step.side, both), step.join)
+            both.link_to(node, 1, 1)
+        else:
+            name, _, arguments = step.partition("=")
+            node = self._graph.add(name, arguments or None)
             after.link_to(node)
         return node
 
-    def _over_grey(self, picture: FilterContext) -> FilterContext:
-        both = self._add("split", picture)
-        overlay = self._add("overlay=format=rgb", self._add("lutrgb=r=128:g=128:b=128:a=255", both))
-        both.link_to(overlay, 1, 1)
-        return overlay
+    def apply(self, frame: av.VideoFrame) -> av.VideoFrame:
+        """For chains that hold no frame back."""
+        (result,) = self.run(frame)
+        return result
 
     def run(self, frame: av.VideoFrame | None) -> Iterator[av.VideoFrame]:
         """The frames that are ready once this one is in. `None` ends the input."""

@@ -22,7 +22,7 @@ def check_bytes(size: int, limit: int = MAX_BYTES, what: str = "the file") -> No
 
 
 def check_length(frames: int, seconds: float) -> None:
-    if frames > MAX_FRAMES:
-        raise BadInput(f"the clip has over {MAX_FRAMES:,} frames; set end, fps or max_frames")
     if seconds > MAX_SECONDS:
         raise BadInput(f"the clip lasts over {MAX_SECONDS // 3600} hours; set end or max_frames")
+    if frames > MAX_FRAMES:
+        raise BadInput(f"the clip has over {MAX_FRAMES:,} frames; set end, fps or max_frames")

@@ -9,13 +9,12 @@ from itertools import groupby
 from math import lcm
 
 import av
-from av.video.reformatter import ColorPrimaries, ColorTrc
 
 from pipeline.config import ClipSpec
 from pipeline.errors import BadInput
-from pipeline.video import limits
+from pipeline.video import colour, limits
 from pipeline.video.encoder import encodable
-from pipeline.video.filters import OVER_GREY, SCALE, Filters, layout
+from pipeline.video.filters import SCALE, Filters, Fork, Step, layout
 from pipeline.video.timeline import Shown
 
 # By the signs of the display matrix's upper left corner.
@@ -29,10 +28,8 @@ _TURNS = {
     (0, 1, 1, 0): ["transpose=cclock_flip"],
     (0, -1, -1, 0): ["transpose=clock_flip"],
 }
-_HDR = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
-_WIDE_GAMUT = (ColorPrimaries.BT2020, ColorPrimaries.SMPTE431, ColorPrimaries.SMPTE432)
-# FFmpeg's AVColorSpace, which PyAV has no names for.
-_BT709, _BT601, _BT2020, _UNTAGGED = 1, 6, 9, (0, 2, 3)
+# Both black and white drawings show on grey.
+_OVER_GREY = Fork(["lutrgb=r=128:g=128:b=128:a=255"], "overlay=format=rgb")
 
 
 @dataclass(frozen=True)
@@ -78,7 +75,8 @@ def deinterlace(frames: Iterable[Shown[av.VideoFrame]]) -> Iterator[Shown[av.Vid
         filters, waiting = None, deque[Shown[av.VideoFrame]]()
         for shown in run:
             if filters is None and shown.frame.interlaced_frame:
-                filters = Filters(shown.frame, ["bwdif=mode=send_frame:deint=interlaced"])
+                # bwdif leaves the comb wherever each field is the same as in the frame before.
+                filters = Filters(shown.frame, ["yadif=mode=send_frame:deint=interlaced"])
             waiting.append(shown)
             for frame in filters.run(shown.frame) if filters else [shown.frame]:
                 yield waiting.popleft()._replace(frame=frame)
@@ -90,40 +88,26 @@ def clean(frames: Iterable[Shown[av.VideoFrame]], shape: Shape) -> Iterator[Show
     """Upright, cropped, sized, opaque and in BT.709."""
     built_for = None
     for shown in frames:
-        _guess_matrix(shown.frame)
+        colour.guess_tags(shown.frame)
         if layout(shown.frame) != built_for:
             built_for, filters = layout(shown.frame), Filters(shown.frame, _steps(shown.frame, shape))
-        (frame,) = filters.run(shown.frame)
-        yield shown._replace(frame=frame)
+        yield shown._replace(frame=filters.apply(shown.frame))
 
 
-def _guess_matrix(frame: av.VideoFrame) -> None:
-    """Players take untagged HD for BT.709, where FFmpeg takes everything for BT.601."""
-    if frame.colorspace in _UNTAGGED and not (frame.format.is_rgb or frame.format.has_palette):
-        hd = max(frame.width, frame.height) >= 1280 or min(frame.width, frame.height) > 576
-        frame.colorspace = _BT2020 if frame.color_trc in _HDR else _BT709 if hd else _BT601
-
-
-def _steps(frame: av.VideoFrame, shape: Shape) -> list[str]:
+def _steps(frame: av.VideoFrame, shape: Shape) -> list[Step]:
     """Turning and tone mapping come after scaling, when there are fewer pixels."""
     width, height = (shape.height, shape.width) if shape.sideways else (shape.width, shape.height)
     aspect = frame.width * shape.pixel_aspect / frame.height
-    steps = ["setparams=color_trc=bt709:color_primaries=bt709"]
+    # swscale refuses some of these tags, and `colour` deals with those that matter.
+    steps: list[Step] = ["setparams=color_trc=bt709:color_primaries=bt709"]
     if shape.cropped:
-        excess = aspect * height / width
+        excess = float(aspect * height / width)
         kept = round(frame.width / max(excess, 1)), round(frame.height * min(excess, 1))
         steps.append(f"crop={max(kept[0], 1)}:{max(kept[1], 1)}:exact=1")
     elif abs((aspect * shape.aspect if shape.sideways else aspect / shape.aspect) - 1) > 0.03:
         raise BadInput(f"the picture changes shape part way, to {frame.width}x{frame.height}; set crop")
     if frame.format.has_palette or any(component.is_alpha for component in frame.format.components):
-        steps += [SCALE, "format=rgba", OVER_GREY]
-    if frame.color_trc in _HDR or frame.color_primaries in _WIDE_GAMUT:
-        transfer = frame.color_trc if frame.color_trc in _HDR else ColorTrc.BT709
-        primaries = frame.color_primaries if frame.color_primaries in (1, *_WIDE_GAMUT) else ColorPrimaries.BT2020
-        steps += [
-            f"{SCALE}:w={width}:h={height}",
-            "format=gbrp16le",
-            f"{SCALE}:in_transfer={int(transfer)}:in_primaries={int(primaries)}:out_transfer=bt709:out_primaries=bt709",
-            "format=gbrp16le",
-        ]
+        steps += [SCALE, "format=rgba", _OVER_GREY]
+    if mapping := colour.to_standard(frame):
+        steps += [f"{SCALE}:w={width}:h={height}", "format=gbrp16le", *mapping]
     return [*steps, *encodable(width, height), *shape.turn]

@@ -14,20 +14,25 @@ class Clip:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._reader = decord.VideoReader(str(path), num_threads=1)
-        self.height, self.width = map(int, self._batch(0, 1).shape[1:3])
+        self.height, self.width = map(int, self._reader.next().shape[:2])
+        self._rest()
 
     def __len__(self) -> int:
         return len(self._reader)
 
     def read(self, start: int, stop: int) -> NDArray[np.uint8]:
         """RGB (frames, height, width, 3). The bounds are those of a slice."""
-        start, stop, _ = slice(start, stop).indices(len(self))
-        if start >= stop:
-            return np.empty((0, self.height, self.width, 3), np.uint8)
-        return self._batch(start, stop)
-
-    def _batch(self, start: int, stop: int) -> NDArray[np.uint8]:
-        frames = self._reader.get_batch(range(start, stop)).asnumpy()
-        # Otherwise decord goes on decoding ahead, without bound.
-        self._reader.seek(0)
+        wanted = range(len(self))[start:stop]
+        frames = np.empty((len(wanted), self.height, self.width, 3), np.uint8)
+        if wanted:
+            self._reader.seek_accurate(wanted.start)
+        for frame in frames:
+            # At widths such as 16 and 48 decord takes a row's padding for more channels, and `get_batch` fails.
+            rows = self._reader.next().asnumpy().reshape(self.height, -1)
+            frame[:] = rows[:, : 3 * self.width].reshape(frame.shape)
+        self._rest()
         return frames
+
+    def _rest(self) -> None:
+        """Otherwise decord goes on decoding ahead, without bound."""
+        self._reader.seek(0)

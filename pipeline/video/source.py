@@ -1,10 +1,12 @@
 """The frames of a video file, in order and at their own times."""
 
 import io
+import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from fractions import Fraction
 from itertools import chain
+from typing import Any, cast
 
 import av
 from av.container import InputContainer
@@ -18,10 +20,12 @@ from pipeline.video.timeline import Shown
 # Each thread holds frames, so a large machine must not get one for every core.
 _THREADS = 4
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
-# These state their duration in the header, and their demuxers pass over damage in silence.
-_STATE_DURATION = ("matroska,webm", "avi", "flv", "asf")
-# Each of their frames is drawn over the one before.
-_CANNOT_SEEK = ("gif", "apng")
+# These state their duration, to within so many seconds, and their demuxers end in silence at damage.
+_STATED_WITHIN = {"matroska,webm": 0.5, "avi": 0.5, "flv": 0.5, "asf": 0.5, "mxf": 0.01}
+# These put a few bytes between packets. More, where frames are missing too, is damage that the demuxer skipped.
+_DENSE, _OVERHEAD = ("matroska,webm", "flv"), 256
+# An animation draws each frame over the one before, and a seek in MPEG-PS gives frames their neighbours' times.
+_CANNOT_SEEK = ("gif", "apng", "mpeg")
 
 
 class VideoFile:
@@ -40,7 +44,7 @@ class VideoFile:
         self._rest = self._decode()
         first = next(self._rest, None)
         if first is None:
-            raise BadInput(f"no frame of the {stream.codec_context.name} video can be decoded")
+            raise BadInput(f"the {stream.codec_context.name} video is truncated or damaged: no frame decodes")
         self.first, self.origin = first, self._time(first) or Fraction(0)
         self.duration = self._stated_duration()
         self.count = round(self.duration * (stream.average_rate or self.rate))
@@ -57,7 +61,7 @@ class VideoFile:
         # FFmpeg's own VP8 and VP9 decoders leave out the alpha plane.
         tags = {name.lower(): value for name, value in self._stream.metadata.items()}
         if tags.get("alpha_mode") == "1" and self._decoder.name in _ALPHA_DECODERS:
-            self._decoder = av.VideoCodecContext.create(_ALPHA_DECODERS[self._decoder.name], "r")
+            self._decoder = cast(av.VideoCodecContext, av.CodecContext.create(_ALPHA_DECODERS[self._decoder.name], "r"))
         self._decoder.thread_type, self._decoder.thread_count = "AUTO", _THREADS
         self._decoder.options = {"max_pixels": str(limits.MAX_PIXELS)}
 
@@ -74,26 +78,34 @@ class VideoFile:
 
     def _decode(self) -> Iterator[av.VideoFrame]:
         reached, started = 0.0, False
-        for packet in self._container.demux():
+        self._skipped_at = -math.inf
+        for packet, skipped in _packets(self._container):
+            if skipped > _OVERHEAD and self._container.format.name in _DENSE:
+                self._skipped_at = reached
             if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
                 reached = max(reached, (stamp + (packet.duration or 0)) * float(packet.time_base))
             if packet.stream is not self._stream or not packet.size:
                 continue
-            try:
-                frames = self._decoder.decode(packet)
-            except av.InvalidDataError:
-                # A broadcast, like a seek, can start among frames that refer to what came before.
-                if started:
-                    raise BadInput(f"the video is damaged or truncated near {reached:.1f} s") from None
-                continue
-            started = started or packet.is_keyframe
-            for frame in frames:
-                self._on_frame()
-                yield frame
+            # MPEG-TS also flags the harmless join of two segments.
+            if packet.is_corrupt and self._container.format.name != "mpegts":
+                raise self._damaged(reached)
+            # A broadcast, like a seek, can start among frames that refer to what came before.
+            if started := started or packet.is_keyframe:
+                yield from self._unpack(packet, reached)
         stated = (self._container.duration or 0) / av.time_base
-        if self._container.format.name in _STATE_DURATION and 0 < reached < stated - 0.5:
+        if 0 < reached < stated - _STATED_WITHIN.get(self._container.format.name, math.inf):
             raise BadInput(f"the file is truncated or damaged: it ends at {reached:.1f} s of {stated:.1f} s")
-        for frame in self._decoder.decode(None):
+        yield from self._unpack(None, reached)
+
+    def _unpack(self, packet: "av.Packet[Any] | None", near: float) -> Iterator[av.VideoFrame]:
+        try:
+            frames = self._decoder.decode(packet)
+        except av.InvalidDataError:
+            raise self._damaged(near) from None
+        except av.ArgumentError:
+            # The decoder's answer to `max_pixels`, when the header gave no size or a false one.
+            raise BadInput(f"a frame is damaged, or over the limit of {limits.MAX_PIXELS:,} pixels") from None
+        for frame in frames:
             self._on_frame()
             yield frame
 
@@ -119,26 +131,48 @@ class VideoFile:
     def frames(self, start: Fraction) -> Iterator[Shown[av.VideoFrame]]:
         """Each frame lasts until the next. The first is on screen at `start`, or earlier."""
         held: Shown[av.VideoFrame] | None = None
+        spoilt = False
         for frame in self._seek(start):
             stamp = self._time(frame)
             time = stamp - self.origin if stamp is not None else held.end if held else Fraction(0)
             if held:
-                self._check_step(held.start, time)
+                self._check_step(held, time)
                 time = max(time, held.start + Fraction(1, 1000) / self.rate)
                 yield held._replace(end=time)
-            if frame.is_corrupt and time >= start:
-                raise BadInput(f"the video is damaged or truncated near {float(time):.1f} s")
+            # The decoder flags only the damaged frame, not those predicted from it.
+            spoilt = frame.is_corrupt or (spoilt and not frame.key_frame)
+            if spoilt and time >= start:
+                raise self._damaged(float(self.origin + time))
             held = Shown(frame, time, time + (frame.duration * self._unit or 1 / self.rate))
         if held:
             yield held
 
-    def _check_step(self, before: Fraction, after: Fraction) -> None:
+    def _damaged(self, stamp: float) -> BadInput:
+        near = max(stamp - (self._container.start_time or 0) / av.time_base, 0)
+        return BadInput(f"the video is damaged or truncated near {near:.1f} s")
+
+    def _check_step(self, last: Shown[av.VideoFrame], after: Fraction) -> None:
+        before = last.start
+        if after - before > (last.end - before) * 1.5 and self._skipped_at > self.origin + before - 1:
+            raise self._damaged(self._skipped_at)
         broadcast = self._container.format.name in ("mpegts", "mpeg")
         if after < before - Fraction(1, 2) or (broadcast and after > before + 10):
             raise BadInput(
                 f"the video's clock jumps from {float(before):.1f} s to {float(after):.1f} s, as in joined recordings;"
                 " remux it with ffmpeg"
             )
+
+
+def _packets(container: InputContainer) -> Iterator[tuple["av.Packet[Any]", int]]:
+    """The packets of all streams, each with the count of bytes between it and the one before."""
+    position = end = None
+    for packet in container.demux():
+        skipped = 0
+        # Matroska gives the audio packets of one block the same position.
+        if packet.pos is not None and packet.pos != position:
+            skipped, position, end = packet.pos - (end or packet.pos), packet.pos, packet.pos
+        end = end and end + packet.size + sum(extra.data_size for extra in packet.iter_sidedata())
+        yield packet, skipped
 
 
 def _main_stream(container: InputContainer) -> av.VideoStream:

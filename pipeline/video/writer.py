@@ -54,7 +54,7 @@ class VideoWriter:
         if self._track.frames + len(frames) > self._expected:
             raise ValueError(f"wrote {self._track.frames + len(frames)} frames for a clip of {self._expected}")
         for pixels in frames:
-            self._track.write(*self._convert.run(av.VideoFrame.from_ndarray(pixels, "rgb24")), next(self._ends))
+            self._track.write(self._convert.apply(av.VideoFrame.from_ndarray(pixels, "rgb24")), next(self._ends))
 
 
 def write_video(destination: Path, frames: NDArray[np.uint8], fps: float) -> None:
@@ -66,7 +66,7 @@ def write_video(destination: Path, frames: NDArray[np.uint8], fps: float) -> Non
     with create_mp4(destination) as output:
         track, convert = Track(output, width, height, exact(fps)), _converter(width, height)
         for count, pixels in enumerate(frames, 1):
-            track.write(*convert.run(av.VideoFrame.from_ndarray(pixels, "rgb24")), count / exact(fps))
+            track.write(convert.apply(av.VideoFrame.from_ndarray(pixels, "rgb24")), count / exact(fps))
         track.finish()
 
 
@@ -81,7 +81,7 @@ def strip_audio(source: Path, destination: Path) -> None:
 
 
 def _frame_ends(
-    packets: Iterator[av.Packet], output: OutputContainer, audio: list[av.AudioStream]
+    packets: Iterator["av.Packet[Any]"], output: OutputContainer, audio: list[av.AudioStream]
 ) -> Iterator[Fraction]:
     """When each frame ends. The audio packets between the frames are copied on the way."""
     for packet in packets:
