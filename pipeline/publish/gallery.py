@@ -63,8 +63,13 @@ def _video(path: str | None, folder: str, page: str) -> dict[str, str] | None:
 
 def _marked(text: str, spans: list[tuple[int, int]]) -> list[str]:
     """The text in pieces, every second one changed. Offsets would not survive: JavaScript counts an emoji as two."""
-    cuts = [0, *(cut for span in spans for cut in span), len(text)]
-    return [text[start:stop] for start, stop in pairwise(cuts)]
+    cuts = [0]
+    for start, stop in spans:
+        if len(cuts) > 1 and text[cuts[-1] : start].isspace():
+            cuts[-1] = stop
+        else:
+            cuts += [start, stop]
+    return [text[start:stop] for start, stop in pairwise([*cuts, len(text)])]
 
 
 def cards(judged: pa.Table, rows: list[int], folder: str, page: str) -> list[dict[str, Any]]:

@@ -11,6 +11,8 @@ from pipeline.results import METRICS
 
 # A source whose embedding changes less than this between frames is still, and its edit may be too.
 STILL = 1e-4
+# An edit that changes by less than this share of what its source does is frozen.
+FROZEN = 0.05
 # Added to both warp errors, so that a source with almost none does not make every edit's look huge.
 WARP_FLOOR = 1e-3
 OUTRANKED = "a better candidate was kept"
@@ -35,7 +37,7 @@ class Thresholds(BaseModel):
         0.06, ge=0, description="A fit this close to the source's always passes: wording alone moves a cosine so far"
     )
     min_motion_ratio: float | None = Field(
-        0.05, ge=0, description="The edit's change from frame to frame, as a share of the source's"
+        FROZEN, ge=0, description="The edit's change from frame to frame, as a share of the source's"
     )
     max_warp_ratio: float | None = Field(10.0, gt=0, description="The edit's warp error, as a multiple of the source's")
     min_image_similarity: float | None = Field(
@@ -57,16 +59,22 @@ def _has_status(results: pa.Table, status: str) -> NDArray[np.bool_]:
     return np.asarray(results["status"].to_numpy() == status)
 
 
+def _frozen(score: dict[str, NDArray[np.float64]], least: float) -> NDArray[np.bool_]:
+    motion, source_motion = 1 - score["temporal_consistency"], 1 - score["source_temporal_consistency"]
+    return (source_motion > STILL) & (motion < least * source_motion)
+
+
 def merit(results: pa.Table) -> NDArray[np.float64]:
     """How far an edit went the way it was asked, less the ways its motion departs from the source's.
 
     Higher is better, and rows that are not done are at -inf.
     """
     score = {name: numbers(results, name) for name in METRICS}
-    # A frozen video departs from its source as a flickering one does, so being smoother earns nothing.
+    # One good frame repeated has the right direction, but is no edit of the video.
+    direction = np.where(_frozen(score, FROZEN), 0, score["directional_similarity"])
     unsteady = abs(score["temporal_consistency"] - score["source_temporal_consistency"])
     astray = np.maximum(np.sqrt(score["warp_error"]) - np.sqrt(score["source_warp_error"]), 0)
-    total = np.nansum([score["directional_similarity"], -unsteady, -astray], axis=0)
+    total = np.nansum([direction, -unsteady, -astray], axis=0)
     return np.where(_has_status(results, "done"), total, -np.inf)
 
 
@@ -87,8 +95,7 @@ def _faults(results: pa.Table, limits: Thresholds) -> Iterator[tuple[str, NDArra
         fit, own = score["text_similarity"], score["source_text_similarity"]
         yield "poor fit to the edit prompt", (fit < least * own) & (fit < own - limits.text_tolerance)
     if (least := limits.min_motion_ratio) is not None:
-        motion, source_motion = 1 - score["temporal_consistency"], 1 - score["source_temporal_consistency"]
-        yield "frozen", (source_motion > STILL) & (motion < least * source_motion)
+        yield "frozen", _frozen(score, least)
     if (most := limits.max_warp_ratio) is not None:
         allowed = most * (score["source_warp_error"] + WARP_FLOOR)
         yield "does not move with the source", score["warp_error"] + WARP_FLOOR > allowed

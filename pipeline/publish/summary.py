@@ -1,6 +1,5 @@
 """The report's figures about a whole run. They cover every row, however few the gallery shows."""
 
-import re
 from collections import Counter, defaultdict
 from typing import Any
 
@@ -10,7 +9,7 @@ import pyarrow.compute as pc
 
 from pipeline import storage
 from pipeline.publish.selection import merit, numbers
-from pipeline.results import STAGES
+from pipeline.results import STAGES, cause
 
 BINS = 24
 CAUSES, EXAMPLES, ERROR_LENGTH = 20, 5, 400
@@ -24,10 +23,6 @@ LABELS = {
     "warp_error": ("Warp error", 4),
     "psnr_outside_mask": ("PSNR outside mask", 1),
 }
-# What differs between two rows that failed for one reason: quotations, addresses, file names and numbers.
-_PARTICULARS = re.compile(
-    r"""(?<!\w)'[^']*'|"[^"]*"|(?<!\S)(?:\S*/\S*[^\s:,]|\S+\.[a-zA-Z]\w{1,3}\b)|\b\d+(?:\.\d+)?"""
-)
 
 
 def tally(values: pa.ChunkedArray) -> list[tuple[str, int]]:
@@ -67,18 +62,18 @@ def failures(results: pa.Table) -> list[dict[str, Any]]:
     groups = defaultdict(list)
     for row in failed.to_pylist():
         row["error"] = storage.redact(row["error"] or "no cause was recorded")[:ERROR_LENGTH]
-        groups[row["failed_stage"], _PARTICULARS.sub("…", row["error"])].append(row)
+        groups[row["failed_stage"], cause(row["error"])].append(row)
     ranked = sorted(groups.items(), key=lambda group: -len(group[1]))
     if len(ranked) > CAUSES:
         ranked[CAUSES - 1 :] = [((None, "other causes"), [row for _, rows in ranked[CAUSES - 1 :] for row in rows])]
     return [
         {
             "stage": stage,
-            "cause": rows[0]["error"] if len({row["error"] for row in rows}) == 1 else cause,
+            "cause": rows[0]["error"] if len({row["error"] for row in rows}) == 1 else shared,
             "count": len(rows),
             "examples": rows[:EXAMPLES],
         }
-        for (stage, cause), rows in ranked
+        for (stage, shared), rows in ranked
     ]
 
 
@@ -94,6 +89,6 @@ def comparison(ours: pa.Table, theirs: pa.Table) -> dict[str, Any]:
         values = np.array([numbers(ours, name), numbers(theirs, name)])
         if (shared := values[:, np.isfinite(values).all(0)]).size:
             here, there = shared.mean(1)
-            means.append((label, f"{here:.{decimals}f}", f"{there:.{decimals}f}", f"{here - there:+.{decimals}f}"))
+            means.append((label, f"{here:.{decimals}f}", f"{there:.{decimals}f}", f"{here - there:+z.{decimals}f}"))
     lead = merit(ours) - merit(theirs)
     return {"pairs": len(ours), "wins": int((lead > 0).sum()), "losses": int((lead < 0).sum()), "means": means}

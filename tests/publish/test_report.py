@@ -106,7 +106,7 @@ def test_the_slider_moves_every_video_and_the_mask_dims_the_rest(visit, report):
 
 def test_sorting_and_filtering(visit, report):
     page = visit(report)
-    assert ids(page) == ["1-white", "2-blue", "0-blue"]
+    assert ids(page) == ["1-white", "0-blue", "2-blue"]
     page.select_option("#sort", "image_similarity")
     assert ids(page) == ["0-blue", "2-blue", "1-white"]
     page.check("#reverse")
@@ -135,13 +135,13 @@ def test_figures(visit, report):
 
 def test_users_text_shows_as_text_and_secrets_stay_out(visit, tmp_path):
     out = tmp_path / "<i>out"
-    prompts = {"source_prompt": f"🎬 {HOSTILE} cat", "edit_prompt": f"🎬 {HOSTILE} dog"}
+    prompts = {"source_prompt": f"🎬 {HOSTILE} cat", "edit_prompt": f"🎬 {HOSTILE} big dog"}
     rows = [edit(out, 0, id=HOSTILE, video=SECRET, settings=HOSTILE, **prompts), edit(out, 1, edited_video=SECRET)]
     rows += [{"status": "failed", "id": HOSTILE, "video": SECRET, "error": f"{HOSTILE} {SECRET}"}]
     address = write_report(finish(out, rows, RUN | {"versions": {HOSTILE: HOSTILE}}))
     page = visit(address)
     assert page.locator(".prompt").all_text_contents()[:2] == list(prompts.values())
-    assert page.locator("ins").first.text_content() == "dog"
+    assert page.locator("ins").first.text_content() == "big dog"
     assert HOSTILE in page.text_content("#failures summary")
     assert (page.locator("img, i").count(), page.title()) == (0, "<i>out · InFusion report")
     assert page.locator(".frame p").all_text_contents() == ["Stored elsewhere: https://example.com/a.mp4"]

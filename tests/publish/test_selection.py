@@ -18,7 +18,7 @@ def test_the_default_filter_is_right_about_the_drawn_world():
     kinds, kept = judged["id"].to_numpy(), judged["kept"].to_numpy()
     for kind in ("right", "copy", "frozen", "wrong"):
         assert (kept[kinds == kind] == (kind == "right")).mean() >= 0.95, kind
-    assert (merit(judged).reshape(-1, 4).argmax(1) == 0).mean() > 0.5
+    assert (merit(judged).reshape(-1, 4).argmax(1) == 0).mean() >= 0.95
 
 
 @pytest.mark.parametrize(
@@ -75,7 +75,7 @@ def test_the_best_passing_candidate_is_kept():
 
 def test_merit():
     rows = [{}, {"temporal_consistency": 1.0}, {"warp_error": 0.0}, {"warp_error": None}, {"status": "failed"}]
-    assert merit(table(rows)) == pytest.approx([0.28, 0.27, 0.29, 0.29, -np.inf])
+    assert merit(table(rows)) == pytest.approx([0.28, -0.03, 0.29, 0.29, -np.inf])
 
 
 def test_judging_again_replaces_the_verdict():

@@ -20,12 +20,19 @@ from tests.scoring.support import CPU, MINIATURE, Frames
 RED, BLUE = Scene("red", "circle", "grass"), Scene("blue", "circle", "grass")
 
 
-@pytest.mark.parametrize("name", ["timm/vit_base_patch32_clip_224.openai", "google/siglip-base-patch16-224"])
-def test_real_models_tell_an_edit_from_its_source(name):
+@pytest.mark.parametrize(
+    ("name", "files"),
+    [
+        ("timm/vit_base_patch32_clip_224.openai", ["open_clip_config.json", "open_clip_model.safetensors"]),
+        ("google/siglip-base-patch16-224", ["*.json", "spiece.model", "model.safetensors"]),
+    ],
+    ids=["openai", "siglip"],
+)
+def test_real_models_tell_an_edit_from_its_source(name, files):
     try:
-        folder = snapshot_download(name, local_files_only=True, allow_patterns=["*config.json"])
-    except OSError:
-        pytest.skip(f"needs {name} in the Hugging Face cache: hf download {name}")
+        folder = snapshot_download(name, allow_patterns=files)
+    except OSError as error:
+        pytest.skip(f"needs {name}, which can't be downloaded: {type(error).__name__}")
     scorer = Scorer(Path(folder), CPU)
     source, edit = (Frames(draw(scene, 1, 224, 224)[0]) for scene in (RED, BLUE))
     (values,) = scorer.score(source, [Candidate(edit, "a blue circle")], "a red circle")

@@ -1,7 +1,7 @@
 
 const PAGE = 24;
 const $ = (id) => document.getElementById(id);
-const { cards, labels, other } = JSON.parse($("data").textContent);
+const { cards, labels, run, other } = JSON.parse($("data").textContent);
 const playbacks = new Map();
 let page = 0;
 
@@ -38,11 +38,11 @@ function prompt(pieces, tag) {
 }
 
 function scores(card) {
-  const heads = [["edit", card.scores, ""], ["source", card.scores, "source_"]];
-  if (card.other) heads.splice(1, 0, ["other", card.other.scores, ""]);
+  const heads = [[card.other ? run : "edit", card.scores, ""], ["source", card.scores, "source_"]];
+  if (card.other) heads.splice(1, 0, [other, card.other.scores, ""]);
   const row = ([name, [label, decimals]]) =>
-    make("tr", {}, make("th", {}, label), heads.map(([kind, values, prefix]) =>
-      make("td", { className: `number ${kind}` }, values[prefix + name]?.toFixed(decimals))));
+    make("tr", {}, make("th", {}, label), heads.map(([, values, prefix]) =>
+      make("td", { className: prefix ? "number muted" : "number" }, values[prefix + name]?.toFixed(decimals))));
   const rows = [["merit", ["Merit", 3]], ...labels].filter(([name]) => name in card.scores).map(row);
   const head = heads.map(([kind]) => make("td", { className: "number" }, kind));
   return make("table", {}, make("tr", { className: "muted" }, make("td", {}), head), rows);
@@ -53,7 +53,7 @@ function article(card) {
   const button = make("button", {});
   const pictures = make("div", { className: "pictures" },
     picture(card, card.source, "source"),
-    picture(card, card.edited, "edit", card.mask),
+    picture(card, card.edited, other === null ? "edit" : run, card.mask),
     other !== null && picture(card, card.other?.edited, other, card.other?.mask));
   const brief = labels.slice(0, 4).filter(([name]) => name in card.scores).map(([name, [label, decimals]]) =>
     make("span", {}, make("b", {}, card.scores[name].toFixed(decimals)), label));

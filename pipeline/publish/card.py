@@ -1,0 +1,37 @@
+"""The dataset card: README.md, whose header also tells `datasets` how to load the files."""
+
+from typing import Any
+
+import pyarrow as pa
+import yaml
+
+from pipeline.publish import summary
+from pipeline.publish.formats import Layout
+from pipeline.publish.rendering import TEMPLATES, redacted
+
+# Left to itself, `datasets` guesses the metadata's types from five samples, and fails on a column that begins null.
+_WEBDATASET_FEATURES = {
+    "source.mp4": "video",
+    "edited.mp4": "video",
+    "json": "json",
+    "__key__": "string",
+    "__url__": "string",
+}
+
+
+def dataset_card(format: str, layout: Layout, verdicts: pa.Table, **facts: Any) -> str:
+    """`facts` are the template's `counts`, `thresholds`, `shares`, `audio` and `run`."""
+    header: dict[str, Any] = {"task_categories": ["video-to-video"], "tags": ["video-editing", "synthetic", "infusion"]}
+    files = [{"split": split, "path": paths} for split, paths in layout.data_files.items()]
+    if files:
+        header["configs"] = [{"config_name": "default", "data_files": files}]
+    if format == "webdataset":
+        header["dataset_info"] = {"features": [{"name": n, "dtype": kind} for n, kind in _WEBDATASET_FEATURES.items()]}
+    return TEMPLATES.get_template("card.md.jinja").render(
+        redacted(facts),
+        header=yaml.safe_dump(header, sort_keys=False),
+        format=format,
+        rows=len(verdicts),
+        rejections=summary.tally(verdicts["rejection"]),
+        scores=summary.histograms(verdicts.filter(verdicts["kept"])),
+    )
