@@ -1,8 +1,9 @@
 """Typed settings, from a YAML file and from options."""
 
 import difflib
-from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal
+import os
+from collections.abc import Collection, Iterable, Mapping
+from typing import Annotated, Any, Literal, TypeVar
 
 import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -10,6 +11,11 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from pipeline import storage
 from pipeline.errors import UsageError
 from pipeline.infusion.method import PRESETS, Method
+
+M = TypeVar("M", bound=BaseModel)
+
+UNSET = (None, "", "null", "~")
+STABLE_DIFFUSION = "stable-diffusion-v1-5/stable-diffusion-v1-5"
 
 
 def _seconds(value: Any) -> Any:
@@ -49,9 +55,10 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    model: str = Field("stable-diffusion-v1-5/stable-diffusion-v1-5", description="Stable Diffusion 1.x or 2.x")
-    captioner: str = Field("Salesforce/blip-image-captioning-base", description="A transformers image captioner")
+    model: str = Field(STABLE_DIFFUSION, description="Stable Diffusion 1.x or 2.x")
+    captioner: str = Field("Salesforce/blip-image-captioning-large", description="A transformers image captioner")
     scorer: str = Field("timm/vit_base_patch32_clip_224.openai", description="An open_clip model or dual encoder")
+    base: str = Field(STABLE_DIFFUSION, description="Gives a single-file `model` its configuration and tokenizer")
     lora: str | None = Field(None, description="LoRA weights: a safetensors file, a folder or a hub id")
     lora_scale: float = Field(1.0, description="Strength of the LoRA")
     preset: Literal["paper", "quality", "fast"] = Field("quality", description="Values for the method's settings")
@@ -111,18 +118,30 @@ def read_yaml(address: str) -> dict[str, Any]:
     return values
 
 
-def load_settings(config: str | None = None, /, **options: Any) -> Settings:
-    """Settings from a YAML file, then from options. `None`, `null` or nothing unsets a value."""
-    values = (read_yaml(config) if config else {}) | options
-    values = {name: value for name, value in values.items() if value not in (None, "", "null", "~")}
-    known = [*Method.model_fields, *Cut.model_fields, *Settings.model_fields.keys() - {"method", "cut"}]
-    for name in values.keys() - set(known):
-        raise UsageError(f"there is no setting {name!r}{suggest(name, known)}")
+def refuse_unknown(names: Iterable[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise UsageError(f"there is no setting {name!r}{suggest(name, known)}")
+
+
+def validated(kind: type[M], values: Mapping[str, Any]) -> M:
+    """Settings of any kind from text, or one line that says what is wrong with them."""
+    refuse_unknown(values, kind.model_fields)
     try:
-        groups = {
-            group: kind(**{n: values.pop(n) for n in kind.model_fields if n in values}).model_dump(exclude_unset=True)
-            for group, kind in (("method", Method), ("cut", Cut))
-        }
-        return Settings(**values, **groups)
+        return kind(**{name: None if value in UNSET[2:] else value for name, value in values.items()})
     except ValidationError as error:
         raise UsageError(f"bad setting {explain(error)}") from None
+
+
+def load_settings(config: str | None = None, /, **options: Any) -> Settings:
+    """Settings from a YAML file, then from options. `None`, `null` or nothing puts a value back to its default."""
+    values = (read_yaml(config) if config else {}) | options
+    refuse_unknown(values, [*Method.model_fields, *Cut.model_fields, *Settings.model_fields.keys() - {"method", "cut"}])
+    values = {name: os.fspath(v) if isinstance(v, os.PathLike) else v for name, v in values.items() if v not in UNSET}
+    groups = {
+        group: validated(kind, {n: values.pop(n) for n in kind.model_fields if n in values}).model_dump(
+            exclude_unset=True
+        )
+        for group, kind in (("method", Method), ("cut", Cut))
+    }
+    return validated(Settings, values | groups)

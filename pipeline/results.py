@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from typing import Any
 
 import pyarrow as pa
@@ -47,18 +48,27 @@ SCHEMA = pa.schema(
         **{f"{stage}_seconds": pa.float64() for stage in STAGES},
     }
 )
+# What differs between two rows that failed for one reason: quotations, addresses, file names and numbers.
+_PARTICULARS = re.compile(
+    r"""(?<!\w)'[^']*'|"[^"]*"|(?<!\S)(?:\S*/\S*[^\s:,]|\S+\.[a-zA-Z]\w{1,3}\b)|\b\d+(?:\.\d+)?"""
+)
 
 
-def read_results(out: str) -> pa.Table:
+def cause(error: str) -> str:
+    """An error without its particulars, to group rows by."""
+    return _PARTICULARS.sub("…", error)
+
+
+def read_results(out: str, columns: list[str] | None = None) -> pa.Table:
     try:
-        return pq.read_table(io.BytesIO(storage.read(f"{out}/results.parquet")))
+        return pq.read_table(io.BytesIO(storage.read(f"{out}/results.parquet")), columns=columns)
     except FileNotFoundError:
         raise UsageError(f"{storage.redact(out)} holds no results.parquet") from None
 
 
 def write_table(table: pa.Table, address: str) -> None:
     sink = io.BytesIO()
-    pq.write_table(table, sink, compression="zstd")
+    pq.write_table(table, sink, compression="zstd", write_page_checksum=True)
     storage.write(address, sink.getvalue())
 
 

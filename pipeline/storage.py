@@ -22,6 +22,9 @@ T = TypeVar("T")
 RETRY_SECONDS = 120
 _SCHEME = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
 _SECRET = re.compile(r"(?<=://)[^/@\s]+@|(?P<url>https?://[^\s?]+)\?[^\s'\"]*", re.IGNORECASE)
+_SIGNED = re.compile(
+    r"://[^/@\s]+@|[?&][\w-]*(sig|signature|token|key|secret|credential|auth|password)\w*=", re.IGNORECASE
+)
 _LASTING = (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError, ValueError)
 
 
@@ -52,6 +55,11 @@ def redact(text: str) -> str:
     if "://" not in text:
         return text
     return _SECRET.sub(lambda found: re.sub(r"(?<=://)[^/@]+@", "", found["url"] or ""), text)
+
+
+def redact_secrets(text: str) -> str:
+    """`redact` for a user's own column, where a query such as `?v=abc` is data: only signed URLs lose theirs."""
+    return redact(text) if _SIGNED.search(text) else text
 
 
 def locate(address: str) -> tuple[Any, str]:
@@ -99,6 +107,12 @@ def _call(address: str, action: Callable[[Any, str], T]) -> T:
 
 def info(address: str) -> dict[str, Any]:
     return _call(address, lambda fs, path: dict(fs.info(path)))
+
+
+def exists(address: str) -> bool:
+    with suppress(FileNotFoundError):
+        return bool(info(address))
+    return False
 
 
 def list_folder(address: str) -> dict[str, dict[str, Any]]:
@@ -150,7 +164,7 @@ class _Ranges(io.RawIOBase):
 def open_read(address: str) -> io.BufferedReader:
     """A seekable file that fetches only what is read."""
     if is_local(address):
-        return _call(address, lambda _, path: open(path, "rb"))  # noqa: SIM115
+        return _call(address, lambda _, path: open(path, "rb"))
     if not is_web(address):
         return io.BufferedReader(_Ranges(address, info(address)["size"]), 4 << 20)
     # Web servers need not honour ranges, nor state a size.

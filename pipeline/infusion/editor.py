@@ -62,7 +62,6 @@ class Edited:
     """(frame, y, x), at the latent's size."""
     invert_seconds: float
     """This edit's share of the window's inversion."""
-    edit_seconds: float
 
 
 @dataclass
@@ -136,7 +135,6 @@ class Editor:
                 self.save_trajectory(start, source.trajectory)
         invert_seconds = (time.perf_counter() - began) / len(tracks)
         for index, track in enumerate(tracks):
-            began = time.perf_counter()
             latents, mask = track.denoise(source)
             frames = self.backbone.decode(latents).numpy()
-            yield Edited(index, start, frames, mask[:, 0].cpu().numpy(), invert_seconds, time.perf_counter() - began)
+            yield Edited(index, start, frames, mask[:, 0].cpu().numpy(), invert_seconds)

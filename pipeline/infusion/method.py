@@ -86,3 +86,11 @@ _QUALITY: dict[str, Any] = {
     "mask_memory": 0.7,
 }
 PRESETS: dict[str, dict[str, Any]] = {"paper": {}, "quality": _QUALITY, "fast": _QUALITY | {"steps": 20}}
+# Inversion and guidance alone: what the controls are measured against.
+NO_CONTROL: dict[str, Any] = {"key_frame": "none", "feature_end": 0, "key_value_end": 0, "fusion_end": 0}
+# Figure 8: `paper` with one part taken out. Its "w/o Fusion" keeps cross-attention fusion.
+ABLATIONS: dict[str, dict[str, Any]] = {
+    "no feature injection": {"feature_layers": 0},
+    "no key and value injection": {"key_value_end": 0},
+    "no self-attention fusion": {"self_fusion": "off"},
+}

@@ -7,9 +7,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import adaptive_avg_pool2d, cross_entropy
 from torchvision.transforms.functional import gaussian_blur
 
-from pipeline.miniature.world import FIRST_TRAINING_SEED, Scene, draw, random_scene
+from pipeline.miniature.world import FIRST_TRAINING_SEED, SHAPES, Scene, draw, random_scene
 
 
 def training_set(count: int) -> tuple[list[Scene], Tensor, Tensor]:
@@ -29,6 +30,21 @@ def worn(pictures: Tensor) -> Tensor:
     pictures = pictures.lerp(gaussian_blur(pictures, [5, 5], [1.2, 1.2]), torch.rand(count, 1, 1, 1))
     pictures = pictures * (1 + 0.06 * torch.randn(count, 1, 1, 1)) + 0.03 * torch.randn(count, 3, 1, 1)
     return pictures + 0.05 * torch.rand(count, 1, 1, 1) * torch.randn(pictures.shape[1:])
+
+
+class ShapeLoss(nn.Module):
+    """Asks each cell of a feature map which shape covers it. From captions alone, shape is slow to learn."""
+
+    def __init__(self, channels: int, scenes: Sequence[Scene], covers: Tensor) -> None:
+        super().__init__()
+        self.head = nn.Linear(channels, 1 + len(SHAPES))
+        self.shapes = torch.tensor([1 + list(SHAPES).index(scene.shape) for scene in scenes])
+        self.covered = adaptive_avg_pool2d(covers, 8).flatten(1) > 0.15
+
+    def forward(self, cells: Tensor, picked: Tensor) -> Tensor:
+        """`cells` is (picture, 64 cells, channel)."""
+        labels = self.covered[picked] * self.shapes[picked, None]
+        return cross_entropy(self.head(cells).mT, labels, weight=torch.tensor([0.1, *[1.0] * len(SHAPES)]))
 
 
 class Muon:

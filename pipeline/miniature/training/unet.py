@@ -102,7 +102,7 @@ def drop_fine_skips(unet: UNet2DConditionModel) -> None:
 
 
 def train(folder: Path, steps: int = 3600) -> None:
-    vae = AutoencoderKL.from_pretrained(folder / "diffusion" / "vae", torch_dtype=torch.float32)
+    vae = AutoencoderKL.from_pretrained(folder / "diffusion" / "vae", dtype=torch.float32)
     tokenizer = build_tokenizer()
     text_encoder = build_text_encoder(tokenizer)
     scheduler = DDIMScheduler(

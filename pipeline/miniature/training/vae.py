@@ -41,7 +41,7 @@ def train(folder: Path, steps: int = 1500) -> None:
 def refine_decoder(folder: Path, steps: int = 2500) -> None:
     """Sharpen the pictures. The encoder stays as it is, and so does the space that the U-Net learns."""
     _, pictures, _ = training_set(3000)
-    vae = AutoencoderKL.from_pretrained(folder / "diffusion" / "vae", torch_dtype=torch.float32)
+    vae = AutoencoderKL.from_pretrained(folder / "diffusion" / "vae", dtype=torch.float32)
     vae.to(memory_format=torch.channels_last)
     with torch.no_grad():
         latents = torch.cat([vae.encode(signed(x)).latent_dist.mode() for x in pictures.split(32)])

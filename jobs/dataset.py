@@ -1,0 +1,31 @@
+"""Generate a dataset: every video with every recipe and candidate setting in the config file, filtered and exported."""
+
+import sys
+
+from jobs.common import configured, job_parser
+from pipeline import api, storage
+from pipeline.arguments import exit_code
+from pipeline.cli import close
+from pipeline.config import validated
+from pipeline.errors import UsageError
+from pipeline.run.job import lasting_address
+from pipeline.workflows.dataset import Dataset, generate
+from pipeline.workflows.sources import read_source
+
+
+def main() -> int:
+    parser = job_parser(__doc__, videos="a folder of videos, or a table of them")
+    parser.add_argument("--export-to", metavar="DEST", help="where the kept edits go")
+    args = parser.parse_args()
+    own, options = configured(args, "dataset")
+    if not own:
+        raise UsageError("pass --config with a `dataset` section; jobs/configs/dataset.yaml is an example")
+    wanted = validated(Dataset, own | ({"export_to": args.export_to} if args.export_to else {}))
+    clips = read_source(storage.absolute(args.videos), args.column, edits_required=False)
+    outcome = generate(clips, lasting_address(args.out), wanted, api.settings_of(None, options))
+    print(outcome)
+    return close(outcome.summary, "dataset.parquet", "report.html")
+
+
+if __name__ == "__main__":
+    sys.exit(exit_code(main))

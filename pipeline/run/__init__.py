@@ -1,0 +1,10 @@
+"""Planning a run and running it on Ray Data. Nothing outside this package imports Ray."""
+
+import os
+
+# Ray reads these when it is imported.
+os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
+os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+if "RAY_ADDRESS" not in os.environ:
+    # Despite its name, this is what keeps a Ray that we start ourselves on loopback.
+    os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")

@@ -1,0 +1,64 @@
+"""The driver's view of an output folder. An index and a few listings stand in for a request for every row."""
+
+import io
+import json
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pipeline import storage
+from pipeline.results import write_table
+from pipeline.stages.store import Record, Store, encode
+from pipeline.stages.unit import STAGES, Unit
+
+MEDIA = ("sources", "edits", "masks")
+
+
+class Catalog(Store):
+    """The index only copies records. Without it, or with a damaged one, planning is slower and no less right."""
+
+    def __init__(self, out: str) -> None:
+        super().__init__(out)
+        self.index: dict[str, bytes] = {}
+        with suppress(FileNotFoundError, pa.ArrowException, OSError):
+            stored = pq.ParquetFile(
+                io.BytesIO(storage.read(f"{out}/records/index.parquet")), page_checksum_verification=True
+            )
+            for batch in stored.iter_batches():
+                self.index.update(zip(*batch.to_pydict().values(), strict=True))
+        self.sizes = {
+            f"{folder}/{name}": entry["size"]
+            for folder in MEDIA
+            for name, entry in storage.list_folder(f"{out}/{folder}").items()
+        }
+        self.unindexed: set[str] | None = set()
+        """Keys that are worth a request; None for any."""
+
+    def expect_misses(self, count: int) -> None:
+        """Allow requests for what the index lacks. Where many would find nothing, listing the records is cheaper."""
+        self.unindexed = None
+        if count > max(200, len(self.index) // 30):
+            listings = (storage.list_folder(f"{self.out}/records/{stage}") for stage in STAGES)
+            self.unindexed = {name.removesuffix(".json") for names in listings for name in names}
+
+    def record(self, stage: str, key: str) -> Record | None:
+        if key in self.index and self._is_whole(record := json.loads(self.index[key])):
+            return dict(record)
+        return super().record(stage, key) if self.unindexed is None or key in self.unindexed else None
+
+    def save(self, units: Iterable[Unit]) -> None:
+        """Errors stay out of the index, since a retry can replace them."""
+        known, changed = self.index, False
+        for row in (row for unit in units for row in unit.rows):
+            for stage, record in row.records.items():
+                if "error" not in record and known.get(row.keys[stage]) != (data := encode(record)):
+                    known[row.keys[stage]], changed = data, True
+        if changed:
+            columns = {"key": pa.array(known, pa.large_string()), "record": pa.array(known.values(), pa.large_binary())}
+            write_table(pa.table(columns), f"{self.out}/records/index.parquet")
+
+    def _size(self, path: str) -> Any:
+        return self.sizes.get(path)

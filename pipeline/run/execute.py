@@ -1,0 +1,68 @@
+"""Works through a plan on Ray, and takes in the rows as they finish."""
+
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import replace
+
+from pipeline.errors import InfusionError, StorageError
+from pipeline.run import cluster
+from pipeline.run.estimate import Estimate
+from pipeline.run.graph import build_graph
+from pipeline.run.lease import Lease
+from pipeline.run.limits import Limits
+from pipeline.run.placement import place
+from pipeline.run.plan import Plan
+from pipeline.run.progress import Progress, say
+from pipeline.run.tasks import stream
+from pipeline.stages.unit import Unit
+
+SAVE_SECONDS = 600
+# Compiling takes each editor minutes, and repays that only over this much work.
+COMPILE_FROM_HOURS = 0.5
+
+
+def execute(
+    plan: Plan, units: list[Unit], cost: Estimate, lease: Lease, save: Callable[[], None]
+) -> tuple[float, InfusionError | None]:
+    """Returns the GPU-hours used, and the error that ended the work early, if one did."""
+    settings = plan.context.settings
+    with cluster.connected() as on_cluster:
+        placement = place(settings, on_cluster, cost.to_do)
+        say(f"Running with {placement}")
+        long_enough = (
+            placement.on_gpus
+            and settings.device != "cpu"
+            and cost.gpu_hours / placement.most_editors > COMPILE_FROM_HOURS
+        )
+        compiled = settings.compile == "on" or (settings.compile == "auto" and long_enough)
+        context = replace(plan.context, compile=compiled, threads=placement.threads)
+
+        limits, progress, stopped = Limits(settings), Progress(cost.to_do), None
+        editors, counted, saved = 0, 0.0, time.monotonic()
+        with (
+            limits.catching_signals(),
+            progress.bar,
+            closing(stream(build_graph(units, context, placement))) as finished,
+        ):
+            try:
+                for unit in finished:
+                    progress.update(unit.rows if unit else [])
+                    lease.progress = progress.state()
+                    if unit:
+                        plan.absorb(unit)
+                        limits.watch_failures(unit)
+                    if time.monotonic() - counted > 1:
+                        editors, counted = placement.editors_now(), time.monotonic()
+                    if not limits.within_budget(editors):
+                        say(f"The budget of {settings.max_gpu_hours:g} GPU-hours is spent; the rest stays pending")
+                        break
+                    if time.monotonic() - saved > SAVE_SECONDS:
+                        with suppress(StorageError):
+                            save()
+                        saved = time.monotonic()
+            except InfusionError as error:
+                stopped = error
+                # Whoever sent SIGTERM may not wait for Ray to shut down.
+                save()
+    return limits.gpu_hours if placement.on_gpus else 0.0, stopped

@@ -1,0 +1,79 @@
+"""Inversion and editing, in one actor because source features are too large to leave the GPU."""
+
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from pipeline.infusion.backbone import Backbone
+from pipeline.infusion.denoising import Edit
+from pipeline.infusion.editor import Edited, Editor
+from pipeline.stages.checkpoint import SafetyChecker, load_pipeline
+from pipeline.stages.model_stage import ModelStage
+from pipeline.stages.store import Record, edit_path, key_of, mask_path
+from pipeline.stages.trajectories import Trajectories, Unusable
+from pipeline.stages.unit import Row, Unit
+from pipeline.video.writer import VideoWriter
+
+
+class InvertAndEdit(ModelStage):
+    name = "edit"
+
+    def load(self) -> None:
+        if self.context.threads:
+            torch.set_num_threads(self.context.threads)
+        pipe = load_pipeline(self.context.models, self.settings.lora_scale)
+        self.backbone = Backbone(pipe, self.device)
+        self.backbone.on_progress = self.supervision.progress
+        if self.context.compile:
+            self.backbone.compile()
+        self.checker = SafetyChecker(pipe, self.device, self.backbone.dtype) if pipe.safety_checker else None
+
+    def work(self, unit: Unit, rows: dict[str, Row], scratch: Path) -> dict[str, Record]:
+        first, clip = next(iter(rows.values())), self.source_clip(rows, scratch)
+        editor = Editor(
+            self.backbone, clip, first.source_prompt, [Edit(row.prompt, row.method) for row in rows.values()]
+        )
+        if not self.settings.cache:
+            return self._edit(editor, list(rows), clip.path, scratch)
+
+        inputs = first.records["ingest"]["content"], first.source_prompt, first.method.steps, first.method.key_frame
+        key = key_of("trajectory", *inputs, self.context.weights, str(self.backbone.dtype))
+        stored = Trajectories(self.settings.cache, key, self.context.out)
+        if stored.holds(len(clip)):
+            with suppress(Unusable):
+                replay = replace(editor, load_trajectory=stored.load)
+                return self._edit(replay, list(rows), clip.path, scratch, trajectory=key, replayed=True)
+        return self._edit(replace(editor, save_trajectory=stored.save), list(rows), clip.path, scratch, trajectory=key)
+
+    def _edit(self, editor: Editor, keys: list[str], source: Path, scratch: Path, **notes: object) -> dict[str, Record]:
+        records: list[Record] = [
+            {"invert_seconds": 0.0, "unsafe": False if self.checker else None, **notes} for _ in keys
+        ]
+        with ExitStack() as stack:
+            videos = [stack.enter_context(VideoWriter(scratch / f"{key}.edit.mp4", source)) for key in keys]
+            masks = [stack.enter_context(VideoWriter(scratch / f"{key}.mask.mp4", source, audio=False)) for key in keys]
+
+            def write(part: Edited) -> None:
+                videos[part.edit].write(part.frames)
+                mask = part.mask.repeat(self.backbone.scale, 1).repeat(self.backbone.scale, 2)
+                masks[part.edit].write(np.stack([mask * np.uint8(255)] * 3, axis=-1))
+
+            # One part is encoded while the next is edited.
+            encoder = stack.enter_context(ThreadPoolExecutor(1))
+            writing: Future[None] = encoder.submit(lambda: None)
+            for part in editor.run(self.settings.window):
+                writing.result()
+                writing = encoder.submit(write, part)
+                record = records[part.edit]
+                record["invert_seconds"] = round(record["invert_seconds"] + part.invert_seconds, 3)
+                if self.checker:
+                    record["unsafe"] = record["unsafe"] or self.checker.flags(part.frames)
+            writing.result()
+        for key, record in zip(keys, records, strict=True):
+            record["files"] = self.store.add(scratch / f"{key}.edit.mp4", edit_path(key))
+            record["files"] |= self.store.add(scratch / f"{key}.mask.mp4", mask_path(key))
+        return dict(zip(keys, records, strict=True))

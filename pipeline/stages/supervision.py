@@ -1,0 +1,62 @@
+"""Sets aside work that kills or hangs its worker. Ray would retry it for ever."""
+
+import faulthandler
+import sys
+import time
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+
+from pipeline import storage
+from pipeline.stages.store import encode, read_json
+from pipeline.stages.unit import Context
+
+
+class Supervision:
+    """This base supervises nothing: it serves work done in the user's own process."""
+
+    def deaths(self, key: str) -> int:
+        return 0
+
+    @contextmanager
+    def attempt(self, keys: Collection[str]) -> Iterator[None]:
+        yield
+
+    def progress(self) -> None:
+        pass
+
+
+class WorkerSupervision(Supervision):
+    """An attempt leaves a marker that only the worker's death keeps in place. A stall is turned into a death."""
+
+    def __init__(self, context: Context, node: str, live_nodes: Callable[[], Collection[str]]) -> None:
+        self.folder = f"{context.out}/runs/{context.run}/attempts"
+        self.node, self.live_nodes, self.patience = node, live_nodes, context.settings.stall_seconds
+        self.earlier: dict[str, list[str]] = {}
+        self.armed_at: float | None = None
+
+    def deaths(self, key: str) -> int:
+        """Attempts that died on a node that still lives. A lost or pre-empted node is no row's fault."""
+        nodes = self.earlier[key] = read_json(f"{self.folder}/{key}") or []
+        live = self.live_nodes() if nodes else ()
+        return sum(node in live for node in nodes)
+
+    @contextmanager
+    def attempt(self, keys: Collection[str]) -> Iterator[None]:
+        for key in keys:
+            storage.write(f"{self.folder}/{key}", encode([*self.earlier.pop(key, []), self.node]))
+        self._arm()
+        try:
+            yield
+        finally:
+            self.armed_at = None
+            faulthandler.cancel_dump_traceback_later()
+            for key in keys:
+                storage.remove(f"{self.folder}/{key}")
+
+    def progress(self) -> None:
+        if self.armed_at is not None and time.monotonic() - self.armed_at > 1:
+            self._arm()
+
+    def _arm(self) -> None:
+        self.armed_at = time.monotonic()
+        faulthandler.dump_traceback_later(self.patience + 1, exit=True, file=sys.__stderr__ or 2)

@@ -1,0 +1,1 @@
+"""What the jobs do beyond one run: re-editing, dataset generation and the paper's evaluation."""

@@ -1,0 +1,72 @@
+"""Dataset generation: videos × recipes × settings to try, filtered and exported."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from pipeline import api
+from pipeline.config import Settings, validated
+from pipeline.errors import UsageError
+from pipeline.infusion.method import Method
+from pipeline.manifest.schema import Manifest
+from pipeline.publish.export import export
+from pipeline.publish.selection import Thresholds, select
+from pipeline.results import read_results, write_table
+from pipeline.run.job import lasting_address
+from pipeline.stages.store import key_of
+
+
+class Dataset(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    recipes: list[str | dict[str, Any]] = Field(
+        min_length=1, description="`{caption}, ink painting`, `dog -> wolf`, or `edit:` with settings of its own"
+    )
+    candidates: list[dict[str, Any]] = Field([{}], min_length=1, description="Settings to try for each recipe")
+    keep: dict[str, Any] = Field({}, description="Thresholds of the filter")
+    export_to: str | None = Field(None, description="Where the kept edits go")
+    format: Literal["videofolder", "webdataset"] = "videofolder"
+
+
+@dataclass
+class Outcome:
+    summary: api.Summary
+    verdicts: Counter[str]
+
+    def __str__(self) -> str:
+        return "\n".join(f"{count:,} {verdict}" for verdict, count in self.verdicts.most_common())
+
+
+def variations(clips: Manifest, variants: dict[str, tuple[dict[str, str], dict[str, Any]]]) -> Manifest:
+    """Each row in each variant, which gives it an id suffix, prompts and method settings."""
+    requests = [
+        replace(clip, id=f"{clip.id}-{name}", method={**clip.method, **method}, **prompts)  # type: ignore[arg-type]
+        for clip in clips.requests
+        for name, (prompts, method) in variants.items()
+    ]
+    rows = [index for index in range(len(clips.requests)) for _ in variants]
+    return Manifest(requests, clips.extra.take(rows) if clips.extra.num_columns else clips.extra)
+
+
+def generate(clips: Manifest, out: str, wanted: Dataset, settings: Settings) -> Outcome:
+    thresholds = validated(Thresholds, wanted.keep)
+    destination = wanted.export_to and lasting_address(wanted.export_to)
+    variants = {}
+    for recipe in wanted.recipes:
+        own = {"edit": recipe} if isinstance(recipe, str) else dict(recipe)
+        edit = own.pop("edit", None)
+        if not isinstance(edit, str) or not ("->" in edit or "{caption}" in edit):
+            raise UsageError(f"the recipe {recipe!r} needs an edit with `{{caption}}` or `->` in it")
+        prompts = {"edit_prompt": "", "replace": ""} | {"replace" if "->" in edit else "edit_prompt": edit}
+        for candidate in wanted.candidates:
+            method = validated(Method, own | candidate).model_dump(exclude_unset=True)
+            variants[key_of(edit, method)[:8]] = prompts, method
+
+    summary = api.run_requests(variations(clips, variants), out, settings, thresholds=thresholds)
+    table = select(read_results(out), thresholds)
+    write_table(table, f"{out}/dataset.parquet")
+    if destination and not summary.stopped:
+        export(out, destination, wanted.format, thresholds)
+    return Outcome(summary, Counter(f"rejected: {why}" if why else "kept" for why in table["rejection"].to_pylist()))

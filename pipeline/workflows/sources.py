@@ -1,0 +1,34 @@
+"""A manifest from either a table or a folder of videos."""
+
+from collections.abc import Sequence
+
+from pipeline import storage
+from pipeline.errors import UsageError
+from pipeline.manifest.building import from_folder
+from pipeline.manifest.reading import read_manifest
+from pipeline.manifest.schema import Manifest
+
+
+def read_edits(address: str) -> list[str]:
+    try:
+        return storage.read(address).decode("utf-8-sig").splitlines()
+    except (FileNotFoundError, UnicodeDecodeError) as error:
+        raise UsageError(f"can't read the edits in {storage.redact(address)} as UTF-8 text: {error}") from None
+
+
+def is_video_folder(address: str) -> bool:
+    """A folder of Parquet files, with or without partitions, is a table."""
+    if not storage.exists(address) or storage.info(address)["type"] != "directory":
+        return False
+    names = [name for name in storage.list_folder(address) if not name.startswith((".", "_"))]
+    return not all(name.lower().endswith(".parquet") or "=" in name for name in names)
+
+
+def read_source(
+    address: str, columns: Sequence[tuple[str, str]], edits: Sequence[str] = (), edits_required: bool = True
+) -> Manifest:
+    if is_video_folder(address):
+        return from_folder(address, edits)
+    if edits:
+        raise UsageError("a list of edits goes with a folder of videos; a table has its own")
+    return read_manifest(address, columns, edits_required)
