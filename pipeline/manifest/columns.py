@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pipeline import results
+from pipeline import results, storage
 from pipeline.config import Cut, suggest
 from pipeline.errors import UsageError
 from pipeline.infusion.method import Method
@@ -109,7 +109,9 @@ def _stem(word: str, spellings: dict[str, str]) -> str | None:
 
 
 def _listed(headers: Sequence[str]) -> str:
-    return ", ".join(repr(header[:60]) for header in headers[:20]) + (", …" if len(headers) > 20 else "")
+    return ", ".join(repr(storage.redact(header)[:60]) for header in headers[:20]) + (
+        ", …" if len(headers) > 20 else ""
+    )
 
 
 def _chosen(headers: Sequence[str], layout: Layout, chosen: Sequence[tuple[str, str]]) -> dict[str, list[int]]:

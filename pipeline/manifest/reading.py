@@ -21,6 +21,8 @@ from pipeline.manifest.schema import NO_SETTINGS, Manifest, Pair, Request
 from pipeline.manifest.tables import read_table
 
 T = TypeVar("T")
+# A row's edits, each with the header that it is under.
+Edits = tuple[tuple[str, str], ...]
 
 _NO_EDIT = (("", ""),)
 
@@ -87,16 +89,17 @@ class _Reader:
         rows = zip(*map(self.column, names), strict=True)
         return self.each(cache(partial(cells.settings, kind, names)), NO_SETTINGS, rows)
 
-    def edits(self, name: str) -> list[tuple[tuple[str, str], ...]]:
-        """Each row's edits from all columns of this name, each with the header that it is under."""
+    def edits(self, name: str) -> list[Edits]:
+        """Each row's edits, from all columns of this name."""
 
-        def under(header: str, cell: Any) -> tuple[tuple[str, str], ...]:
+        def under(header: str, cell: Any) -> Edits:
             return tuple(zip(cells.prompts(cell), repeat(header)))
 
-        rows: list[tuple[tuple[str, str], ...]] = [()] * len(self.table.rows)
+        rows: list[Edits] = [()] * len(self.table.rows)
         for at in self.ours.get(name, []):
             header = self.table.headers[at]
-            rows = list(map(add, rows, self.each(partial(under, header), (), self.table.cells(at), label=header)))
+            more: list[Edits] = self.each(partial(under, header), (), self.table.cells(at), label=header)
+            rows = list(map(add, rows, more))
         return rows
 
     def error(self, index: int, *more: str | None) -> str | None:

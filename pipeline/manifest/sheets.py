@@ -68,7 +68,7 @@ def read_workbook(data: bytes, known: Set[str]) -> Grid:
         with warnings.catch_warnings(action="ignore"):
             book = openpyxl.load_workbook(io.BytesIO(data))
             sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-            formulas = [(s.title, c) for s in sheets for row in s.iter_rows() for c in row if c.data_type == "f"]
+            formulas = [(sheet.title, cell) for sheet in sheets for cell in _filled(sheet) if cell.data_type == "f"]
             saved = openpyxl.load_workbook(io.BytesIO(data), data_only=True) if formulas else book
     except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise.
         raise UsageError(f"not a readable xlsx file ({error}); is it damaged, or locked by a password?") from None
@@ -84,10 +84,20 @@ def read_workbook(data: bytes, known: Set[str]) -> Grid:
     return grids[tables[0]] if tables else next((grid for grid in grids.values() if grid), [])
 
 
+def _filled(sheet: Any) -> list[Any]:
+    # `iter_rows` would make every cell up to the last formatted one, which may be a million rows down.
+    return [cell for cell in sheet._cells.values() if cell.value is not None]
+
+
 def _grid(sheet: Any) -> Grid:
-    grid = [[_shown(cell) for cell in row] for row in sheet.iter_rows()]
+    cells, merges = _filled(sheet), sheet.merged_cells.ranges
+    height = max((cell.row for cell in cells), default=0)
+    width = max([0, *(cell.column for cell in cells), *(merged.min_col for merged in merges)])
+    grid = [[""] * width for _ in range(height)]
+    for cell in cells:
+        grid[cell.row - 1][cell.column - 1] = _shown(cell)
     # A cell merged down a column, as one video beside its edits, belongs to each of its rows.
-    for merged in sheet.merged_cells.ranges:
+    for merged in merges:
         for row in grid[merged.min_row : merged.max_row]:
             row[merged.min_col - 1] = grid[merged.min_row - 1][merged.min_col - 1]
     return grid
@@ -96,8 +106,8 @@ def _grid(sheet: Any) -> Grid:
 def _shown(cell: Any) -> str:
     """A cell's text, where its format decides the meaning."""
     value = cell.value
-    if value is None or isinstance(value, str):
-        return value or ""
+    if isinstance(value, str):
+        return value.replace("_x000D_", "\r")
     # Excel stores a typed 1:30 as an hour and a half, and goes on showing 1:30.
     if isinstance(value, datetime.time) and "s" not in cell.number_format.lower().rpartition("]")[2]:
         return f"{value.hour}:{value.minute:02}"

@@ -65,6 +65,8 @@ FORMS = {
     "from-r.csv": (CLEAN.replace(",,", ",NA,"), [2, 3]),
     "book.xlsx": (workbook(), [2, 3]),
     "titled.xlsx": (workbook([["Spring shoot"], [], [None, *HEADER], [None, *ROWS[0]], [], [None, *ROWS[1]]]), [4, 6]),
+    "formatted.xlsx": (workbook(change=lambda sheet: setattr(sheet["XFD1048576"], "number_format", "0")), [2, 3]),
+    "pasted.xlsx": (workbook(change=lambda sheet: sheet.cell(2, 3, "a man's_x000D_\njeep")), [2, 3]),
     "list.json": (json.dumps(RECORDS, indent=2), [1, 2]),
     "wrapped.json": ("\ufeff" + json.dumps({"version": 1, "videos": RECORDS}), [1, 2]),
     "columns.json": (json.dumps(COLUMNS), [1, 2]),

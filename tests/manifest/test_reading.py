@@ -186,7 +186,7 @@ def test_on_the_web_no_message_holds_a_secret(site, save):
     bad_number, missing = problems(manifest)
     assert missing == f"row 3: no such video: http://{site}/gone.mp4"
     assert "secret" not in bad_number + manifest.requests[1].error
-    save(f"{secret},x\n{secret},y\n", "headless.csv")
+    save(f"http://me:{'secret' * 20}@{site}/a.mp4,x\n{secret},y\n", "headless.csv")
     for name in ("gone.csv", "headless.csv"):
         with pytest.raises(UsageError) as caught:
             read_manifest(f"http://me:secret@{site}/{name}?sig=secret")
