@@ -46,7 +46,7 @@ def ingest(address: str, destination: Path, spec: ClipSpec, on_progress: Callabl
         video = Track(output, shape.width, shape.height, _rate(source, spec))
         audio = None
         if isinstance(source, VideoFile) and source.has_audio:
-            audio = Soundtrack(source.reopen(), output, source.origin + first.start)
+            audio = Soundtrack(source.reopen(), output, source.audio_origin + first.start)
         for shown in chain([first], frames):
             limits.check_length(video.frames + 1, float(shown.end - first.start))
             video.write(shown.frame, shown.end - first.start)

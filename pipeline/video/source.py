@@ -46,6 +46,8 @@ class VideoFile:
         if first is None:
             raise BadInput(f"the {stream.codec_context.name} video is truncated or damaged: no frame decodes")
         self.first, self.origin = first, self._time(first) or Fraction(0)
+        # AVI's times are late by the frames that the decoder holds back, and its audio is not.
+        self.audio_origin = (stream.start_time or 0) * self._unit if container.format.name == "avi" else self.origin
         self.duration = self._stated_duration()
         self.count = round(self.duration * (stream.average_rate or self.rate))
 

@@ -105,7 +105,7 @@ def test_a_cut_decodes_only_what_is_near_it(suffix, tmp_path):
     ids=str,
 )
 def test_sound_is_trimmed_in_step(suffix, sound, tmp_path, clip_of):
-    source = video(tmp_path / f"a.{suffix}", 100, sound=sound, options={"g": "25", "bf": "0"})
+    source = video(tmp_path / f"a.{suffix}", 100, sound=sound, options={"g": "25"})
     starts, pitches, seconds = heard(clip_of(source, end=1))
     assert (starts, pitches, seconds) == (pytest.approx([0.5], abs=0.003), [400], 1)
     # The first frame kept is the one at 2.24 s.

@@ -61,7 +61,8 @@ def test_a_download_that_stopped(suffix, tmp_path, refused):
     muxer = {"movflags": "faststart"} if suffix == "mp4" else {}
     source = video(tmp_path / f"a.{suffix}", noise(30), *codec, muxer=muxer, options={"preset": "ultrafast"})
     whole = source.read_bytes()
-    for share in (0.01, 0.5, 0.98):
+    # The last twentieth of this MXF file is a footer, without which every frame still plays.
+    for share in (0.01, 0.5, 0.9 if suffix == "mxf" else 0.98):
         source.write_bytes(whole[: int(len(whole) * share)])
         refused(source, "truncated|damaged")
 
