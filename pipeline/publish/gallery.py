@@ -1,5 +1,6 @@
 """The edits that the report shows, as data for its script."""
 
+import json
 import os
 from collections import defaultdict, deque
 from itertools import pairwise
@@ -72,17 +73,26 @@ def _marked(text: str, spans: list[tuple[int, int]]) -> list[str]:
     return [text[start:stop] for start, stop in pairwise([*cuts, len(text)])]
 
 
+def _own_settings(stored: list[str | None]) -> list[str]:
+    """Each row's values for the settings in which the rows differ: what tells one candidate from another."""
+    rows = [json.loads(text or "{}") for text in stored]
+    varied = {name for row in rows for name, value in row.items() if value != rows[0].get(name)}
+    return [", ".join(f"{name}: {value}" for name, value in row.items() if name in varied) for row in rows]
+
+
 def cards(judged: pa.Table, rows: list[int], folder: str, page: str) -> list[dict[str, Any]]:
     """The given rows of a table that `select` has judged."""
     shown, made = judged.take(pa.array(rows, pa.int64())), []
-    for index, row, score in zip(rows, shown.to_pylist(), merit(shown).tolist(), strict=True):
+    settings = _own_settings(shown["settings"].to_pylist())
+    for index, row, score, own in zip(rows, shown.to_pylist(), merit(shown).tolist(), settings, strict=True):
         prompts = [storage.redact(row[name] or "") for name in ("source_prompt", "edit_prompt")]
         values = {name: row[name] for name in METRICS} | {"merit": score}
         made.append(
-            {name: row[name] for name in ("id", "video", "frames", "width", "height", "settings", "unsafe")}
+            {name: row[name] for name in ("id", "video", "frames", "width", "height", "unsafe")}
             | {name: _video(row[f"{name}_video"], folder, page) for name in ("source", "edited", "mask")}
             | {
                 "row": index,
+                "settings": own,
                 "rejection": row["rejection"],
                 "prompts": [_marked(*pair) for pair in zip(prompts, changed_words(*prompts), strict=True)],
                 "scores": {name: round(x, 6) for name, x in values.items() if x is not None and np.isfinite(x)},

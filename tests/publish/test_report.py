@@ -1,4 +1,5 @@
 import io
+import json
 import re
 import shutil
 import subprocess
@@ -136,13 +137,16 @@ def test_figures(visit, report):
 def test_users_text_shows_as_text_and_secrets_stay_out(visit, tmp_path):
     out = tmp_path / "<i>out"
     prompts = {"source_prompt": f"🎬 {HOSTILE} cat", "edit_prompt": f"🎬 {HOSTILE} big dog"}
-    rows = [edit(out, 0, id=HOSTILE, video=SECRET, settings=HOSTILE, **prompts), edit(out, 1, edited_video=SECRET)]
+    own, other = (json.dumps({"steps": 20, "negative_prompt": text}) for text in (HOSTILE, SECRET))
+    rows = [edit(out, 0, id=HOSTILE, video=SECRET, settings=own, **prompts)]
+    rows += [edit(out, 1, edited_video=SECRET, settings=other)]
     rows += [{"status": "failed", "id": HOSTILE, "video": SECRET, "error": f"{HOSTILE} {SECRET}"}]
     address = write_report(finish(out, rows, RUN | {"versions": {HOSTILE: HOSTILE}}))
     page = visit(address)
     assert page.locator(".prompt").all_text_contents()[:2] == list(prompts.values())
     assert page.locator("ins").first.text_content() == "big dog"
     assert HOSTILE in page.text_content("#failures summary")
+    assert f"negative_prompt: {HOSTILE}" in page.locator(".fact").all_text_contents()
     assert (page.locator("img, i").count(), page.title()) == (0, "<i>out · InFusion report")
     assert page.locator(".frame p").all_text_contents() == ["Stored elsewhere: https://example.com/a.mp4"]
     assert "hunter2" not in Path(address).read_text()
