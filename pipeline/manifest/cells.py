@@ -48,10 +48,10 @@ def text(cell: Any) -> str:
 
 
 def prompt(cell: Any) -> str:
-    """Spaces and quotes are made plain, because two prompts are compared word by word."""
+    """Spaces, quotes and accents get one form, because two prompts are compared word by word."""
     words = text(cell)
     if "  " in words or not (words.isascii() and words.isprintable()):
-        words = " ".join(words.translate(_STRAIGHT).split())
+        words = " ".join(unicodedata.normalize("NFC", words).translate(_STRAIGHT).split())
     return "" if len(words) < 5 and words.lower() in _NOTHING else words
 
 

@@ -78,6 +78,7 @@ def test_a_bad_row_fails_alone(cells, cause, read_row):
         ("cross_fusion", "FALSE", False),
         ("cross_fusion", False, False),
         ("negative_prompt", "blurry, dark", "blurry, dark"),
+        ("edit_words", "cafe\u0301", "café"),
     ],
 )
 def test_settings_as_people_write_them(name, cell, value, read_row):
