@@ -76,7 +76,7 @@ def manifest(args: Namespace) -> int:
     rows = read_source(storage.absolute(args.source), args.column, edits)
     if found := problems(rows):
         print(*found, sep="\n", file=sys.stderr)
-        raise UsageError(f"{len(found):,} of {len(rows.requests):,} rows have a problem; nothing was written")
+        raise UsageError(f"{len(found):,} problems in {len(rows.requests):,} rows; nothing was written")
     if args.output:
         if (output := storage.absolute(args.output)) == storage.absolute(args.source) or not output.endswith(
             ".parquet"
@@ -116,7 +116,7 @@ def export(args: Namespace) -> int:
     shares = {name: value for name in ("validation", "test") if (value := getattr(args, name)) is not None}
     keep = validated(Thresholds, dict(args.keep))
     splits = export(args.out, lasting_address(args.destination), args.format, keep, args.audio, **shares)
-    print(", ".join(f"{rows:,} {split}" for split, rows in splits.items()) or "No edit passed the filter")
+    print(", ".join(f"{rows:,} {split}" for split, rows in splits.items()))
     return 0
 
 

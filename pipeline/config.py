@@ -56,7 +56,7 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     model: str = Field(STABLE_DIFFUSION, description="Stable Diffusion 1.x or 2.x")
-    captioner: str = Field("Salesforce/blip-image-captioning-large", description="A transformers image captioner")
+    captioner: str = Field("HuggingFaceTB/SmolVLM-256M-Instruct", description="A transformers image captioner")
     scorer: str = Field("timm/vit_base_patch32_clip_224.openai", description="An open_clip model or dual encoder")
     base: str = Field(STABLE_DIFFUSION, description="Gives a single-file `model` its configuration and tokenizer")
     lora: str | None = Field(None, description="LoRA weights: a safetensors file, a folder or a hub id")

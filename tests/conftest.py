@@ -22,4 +22,4 @@ os.environ.update(
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
 
-pytest_plugins = ["tests.s3"]
+pytest_plugins = ["tests.s3", "tests.runs"]

@@ -8,3 +8,5 @@ os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
 if "RAY_ADDRESS" not in os.environ:
     # Despite its name, this is what keeps a Ray that we start ourselves on loopback.
     os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+# Ray's core prints notices for Ray Data's developers straight to stderr.
+os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")

@@ -1,0 +1,117 @@
+"""A real multi-node Ray cluster on loopback, with logical GPUs. It ends only the processes that it started."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from tests.s3 import free_ports
+
+ROOT = Path(__file__).parents[1]
+RAY = str(Path(sys.executable).with_name("ray"))
+
+
+def wait_for(condition, seconds=240):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "waited too long"
+        time.sleep(0.2)
+    return result
+
+
+def marked_processes(mark):
+    """Ray's processes leave their parents, so they are found by a mark in their environment."""
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.environ().get("INFUSION_TEST_NODE", "").startswith(mark):
+                yield process
+
+
+class Cluster:
+    def __init__(self, jobs=False, head_options=(), **environment):
+        self.folder = tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True)
+        self.mark, self.nodes = uuid.uuid4().hex, {}
+        port, dashboard = free_ports(2)
+        self.address, self.dashboard = f"127.0.0.1:{port}", f"http://127.0.0.1:{dashboard}"
+        self.environment = (
+            os.environ
+            | environment
+            | {
+                "RAY_AUTH_MODE": "disabled",
+                # Keeps the environment readable, for `marked_processes`.
+                "SPT_NOENV": "1",
+                "RAY_health_check_period_ms": "1000",
+                "RAY_health_check_initial_delay_ms": "1000",
+            }
+        )
+        options = ["--head", f"--port={port}", f"--temp-dir={self.folder.name}", f"--include-dashboard={jobs}"]
+        self._start([*options, f"--dashboard-port={dashboard}", "--num-cpus=2", "--num-gpus=0", *head_options])
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.kill(self.mark)
+        self.folder.cleanup()
+
+    def add_node(self, gpus, accelerator="A100"):
+        resources = json.dumps({f"accelerator_type:{accelerator}": 1})
+        return self._start(
+            [f"--address={self.address}", "--num-cpus=0", f"--num-gpus={gpus}", f"--resources={resources}"]
+        )
+
+    def _start(self, options):
+        mark, log = f"{self.mark}-{len(self.nodes)}-", Path(self.folder.name, f"{len(self.nodes)}.log")
+        ports = (
+            "dashboard-agent-listen-port",
+            "dashboard-agent-grpc-port",
+            "metrics-export-port",
+            "runtime-env-agent-port",
+        )
+        options += [f"--{name}={port}" for name, port in zip(ports, free_ports(len(ports)), strict=True)]
+        options += ["--block", "--node-ip-address=127.0.0.1", "--object-store-memory=100000000"]
+        options += ["--min-worker-port=0", "--max-worker-port=0"]
+        environment = self.environment | {"INFUSION_TEST_NODE": mark, "PYTHONUNBUFFERED": "1"}
+        with log.open("w") as output:
+            node = self.nodes[mark] = subprocess.Popen(
+                [RAY, "start", *options], env=environment, stdout=output, stderr=output, cwd=ROOT
+            )
+        wait_for(lambda: "Ray runtime started" in log.read_text() or node.poll() is not None)
+        assert node.poll() is None, log.read_text()
+        return mark
+
+    def kill(self, mark):
+        """A node's mark, or the cluster's."""
+        while processes := [p for p in marked_processes(mark) if p.is_running()]:
+            for process in processes:
+                with suppress(psutil.Error):
+                    process.kill()
+            time.sleep(0.1)
+        for name, node in self.nodes.items():
+            if name.startswith(mark):
+                node.wait()
+
+    def driver(self, *arguments, **options):
+        """`python ARGUMENTS`, connected to this cluster."""
+        environment = self.environment | {"RAY_ADDRESS": self.address, "INFUSION_TEST_NODE": f"{self.mark}-driver"}
+        command = [sys.executable, *map(str, arguments)]
+        return subprocess.Popen(command, env=environment, cwd=ROOT, text=True, **options)
+
+    def submit(self, *arguments):
+        """`ray job submit --working-dir . -- python ARGUMENTS`, to its end."""
+        command = [RAY, "job", "submit", "--address", self.dashboard, "--working-dir", ".", "--", sys.executable]
+        return subprocess.run(
+            [*command, *map(str, arguments)],
+            env=self.environment,
+            cwd=ROOT,
+            capture_output=True,
+            text=True,
+            timeout=600,
+        )

@@ -1,0 +1,90 @@
+import sys
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+from PIL import Image
+
+from jobs import evaluate
+from pipeline import api
+from pipeline.config import load_settings
+from pipeline.errors import UsageError
+from pipeline.miniature.world import Scene, draw
+from pipeline.workflows.dataset import Dataset, generate
+from pipeline.workflows.reedit import Reedit, reedit
+from pipeline.workflows.sources import read_source
+from tests.runs import QUICK, QUICK_OPTIONS, clip, drain, manifest, results, row
+
+GOOD = QUICK | {"preset": "fast", "steps": 10, "size": 64}
+# With no guidance and a mask that nothing passes, the source comes back.
+IDLE = {"guidance": 1.0, "scope": "local", "mask_threshold": 1.0}
+
+
+@pytest.mark.parametrize("source", ["manifest.parquet", "out/results.parquet"])
+def test_a_reedit_keeps_the_better_edit_of_each_row(source, tmp_path, worked):
+    clip(tmp_path, frames=3)
+    rows = [row(id="weak", note="n", max_frames=2, **IDLE), row(id="good", edit="a red circle on sand")]
+    out, options = str(tmp_path / "out"), GOOD if source.startswith("manifest") else {}
+    api.run(manifest(tmp_path, rows), out, **GOOD)
+    weak, good = results(out)
+    drain(worked)
+
+    change = {"guidance": "7.5", "scope": "global"}
+    outcome = reedit(str(tmp_path / source), out, Reedit(below={"edit_accuracy": 0.5}, change=change), options)
+    better, same = results(out)
+    assert drain(worked) == {"edit": 1, "score": 1}
+    assert [id for id, *_ in outcome.improved] == ["weak"] and same == good
+    assert (weak["edit_accuracy"], better["edit_accuracy"], better["frames"], better["note"]) == (0, 1, 2, "n")
+
+    outcome = reedit(out, out, Reedit(below={"edit_accuracy": 2}, change=IDLE), {})
+    assert (outcome.selected, outcome.improved, results(out)) == (2, [], [better, good])
+
+
+def test_a_reedit_gives_a_skipped_row_a_new_prompt(tmp_path, worked):
+    out = str(tmp_path / "out")
+    api.run(manifest(tmp_path, [row(clip(tmp_path), "", replace="dog -> wolf", id="x")]), out, **QUICK)
+    reedit(out, out, Reedit(prompts={"x": "{caption} in fog"}), {})
+    assert [(r["status"], r["edit_prompt"]) for r in results(out)] == [("done", "a red circle on grass in fog")]
+    for wrong, message in [
+        (Reedit(), "select rows"),
+        (Reedit(prompts={"y": "z"}), "'y'"),
+        (Reedit(below={"psnr": 1}), "'psnr'"),
+    ]:
+        with pytest.raises(UsageError, match=message):
+            reedit(out, out, wrong, {})
+
+
+def test_a_dataset_keeps_the_best_candidate_and_new_thresholds_recompute_nothing(tmp_path, worked):
+    clip(tmp_path / "videos")
+    clips, out = read_source(str(tmp_path / "videos"), (), edits_required=False), str(tmp_path / "out")
+    wanted = Dataset(recipes=["{caption} at night", {"edit": "dog -> wolf"}], candidates=[IDLE, {}])
+    generate(clips, out, wanted, load_settings(**GOOD))
+    table = pq.read_table(f"{out}/dataset.parquet").to_pylist()
+    assert [(r["status"], r["kept"], bool(r["rejection"])) for r in table] == [
+        ("done", False, True),
+        ("done", True, False),
+        ("skipped", False, True),
+        ("skipped", False, True),
+    ]
+    assert drain(worked) == {"ingest": 1, "caption": 1, "edit": 2, "score": 2}
+    strict = generate(
+        clips, out, wanted.model_copy(update={"keep": {"min_image_similarity": "1"}}), load_settings(**GOOD)
+    )
+    assert "kept" not in strict.verdicts and not worked
+
+
+def test_the_evaluation_prints_our_rows_beside_the_papers(tmp_path, worked, monkeypatch, capsys):
+    for sequence in ("car-turn", "blackswan"):
+        (folder := tmp_path / "DAVIS" / "JPEGImages" / "480p" / sequence).mkdir(parents=True)
+        for number, frame in enumerate(draw(Scene("red", "cross", "sand"), 2)[0]):
+            Image.fromarray(frame).save(folder / f"{number:05}.jpg")
+    monkeypatch.setattr(sys, "argv", ["evaluate", str(tmp_path / "DAVIS"), str(tmp_path / "out"), *QUICK_OPTIONS])
+    assert evaluate.main() == 0
+    printed = capsys.readouterr().out
+    own = [r for r in results(tmp_path / "out") if r["id"].endswith("-no feature injection")]
+    means = [np.mean([r[metric] for r in own]) for metric in ("temporal_consistency", "edit_accuracy")]
+    assert f"| ours, no feature injection | {means[0]:.3f} | {means[1]:.3f} | 4 |" in printed
+    assert (
+        "| InFusion, published | 0.971 | 0.915 |" in printed and "names neither its clips nor its CLIP model" in printed
+    )
+    assert printed.count("| ours, ") == 6
