@@ -15,7 +15,7 @@ def miniature() -> Any:
 
 
 def random_stable_diffusion(shrink: int = 1) -> Any:
-    """Stable Diffusion 1.5's architecture, exact or with `shrink` times fewer channels, and the miniature's tokenizer."""
+    """Stable Diffusion 1.5's architecture, with `shrink` times fewer channels and the miniature's tokenizer."""
     torch.manual_seed(0)
     tokenizer = CLIPTokenizer.from_pretrained(MINIATURE / "diffusion" / "tokenizer")
     groups, text_width = 32 // shrink, 768 // shrink

@@ -67,9 +67,7 @@ def main() -> None:
     ends = [max(ended for _, ended in own) for own in spans.values()]
     for name, end in (("the first editor runs out of work", min(ends)), ("the last edit ends", max(ends))):
         busy = sum(max(0, min(ended, end) - max(began, start)) for own in spans.values() for began, ended in own)
-        print(
-            f"{len(spans)} editors, from the last start until {name}: {busy / args.gpus / (end - start):.1%} busy"
-        )
+        print(f"{len(spans)} editors, from the last start until {name}: {busy / args.gpus / (end - start):.1%} busy")
 
 
 if __name__ == "__main__":

@@ -42,10 +42,10 @@ class Backbone:
         self.device = device
         self.dtype = dtype or (torch.float16 if device.type == "cuda" else torch.float32)
         self.tokenizer, self.scheduler_config = pipe.tokenizer, pipe.scheduler.config
+        # diffusers' own `to` warns at every cast.
+        move: Any = torch.nn.Module.to
         self.text_encoder, self.unet, self.vae = (
-            torch.nn.Module.to(model, device, self.dtype, memory_format=torch.channels_last)
-            .eval()
-            .requires_grad_(False)
+            move(model, device, self.dtype, memory_format=torch.channels_last).eval().requires_grad_(False)
             for model in (pipe.text_encoder, pipe.unet, pipe.vae)
         )
         self.scale: int = pipe.vae_scale_factor

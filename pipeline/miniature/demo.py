@@ -1,5 +1,7 @@
 """The demo's clips and manifest."""
 
+from typing import Any
+
 import pyarrow as pa
 
 from pipeline import storage
@@ -8,7 +10,7 @@ from pipeline.results import write_table
 from pipeline.video.writer import write_video
 
 FRAMES, FPS = 8, 8
-SETTINGS = {"model": "miniature", "captioner": "miniature", "scorer": "miniature"}
+SETTINGS: dict[str, Any] = {"model": "miniature", "captioner": "miniature", "scorer": "miniature"}
 CLIPS = {
     "circle.mp4": Scene("red", "circle", "grass", seed=900),
     "square.mp4": Scene("yellow", "square", "water", seed=901),

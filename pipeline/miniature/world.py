@@ -3,11 +3,12 @@
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float32]
+Floats = NDArray[np.floating[Any]]
 
 SIZE = 64
 COLOURS = {
@@ -51,7 +52,7 @@ class Scene:
         return f"a {self.colour} {self.shape} on {self.ground} {self.style}".strip()
 
 
-KINDS = [Scene(*words) for words in itertools.product(COLOURS, SHAPES, GROUNDS, STYLES)]  # type: ignore[arg-type]
+KINDS = [Scene(*words) for words in itertools.product(COLOURS, SHAPES, GROUNDS, STYLES)]
 # Training draws seeds from here upwards, so smaller seeds are scenes that no model has seen.
 FIRST_TRAINING_SEED = 1_000_000
 

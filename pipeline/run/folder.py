@@ -16,10 +16,10 @@ class Memory:
 
     def __init__(self, out: str | None = None, kind: str = "edits") -> None:
         self.address = f"{out}/output.json"
-        self.stored: dict[str, Any] = (out and read_json(self.address)) or {}
-        if out and not self.stored:
+        stored = (out and read_json(self.address)) or {}
+        if out and not stored:
             self._refuse_foreign(out)
-        self.stored = {"format": FORMAT, "kind": kind, "models": {}, "presets": {}} | self.stored
+        self.stored: dict[str, Any] = {"format": FORMAT, "kind": kind, "models": {}, "presets": {}, **stored}
         if self.stored["format"] > FORMAT:
             raise UsageError(f"{out} has format {self.stored['format']}; upgrade infusion-pipeline to open it")
         if self.stored["kind"] != kind:

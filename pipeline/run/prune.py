@@ -58,7 +58,8 @@ def prune(out: str, keep_runs: int = 1, cache: str | None = None, delete: bool =
 
 def _unclaimed(cache: str, out: str, used: set[str | None]) -> dict[str, int]:
     """This folder's claims on trajectories that it no longer uses, and the trajectories that no other folder claims."""
-    files, claim = {}, claim_name(out)
+    files: dict[str, int] = {}
+    claim = claim_name(out)
     for key in storage.list_folder(f"{cache}/trajectories").keys() - used:
         entries = storage.list_folder(folder := f"{cache}/trajectories/{key}")
         if claim in entries:

@@ -4,7 +4,7 @@ import pickle
 import queue
 import re
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -32,7 +32,7 @@ def dataset_of(items: Sequence[object]) -> Any:
     )
 
 
-def stream(data: Any) -> Iterator[Any]:
+def stream(data: Any) -> Generator[Any]:
     """Each item as it is finished, and None after each second without one. Closing it stops the work."""
     arrivals: queue.SimpleQueue[Any] = queue.SimpleQueue()
 

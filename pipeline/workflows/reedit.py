@@ -91,7 +91,9 @@ def _requests_of(results: pa.Table) -> list[Request]:
     ).to_pylist()
     return [
         Request(
-            *(row[name] for name in ("id", "manifest_row", "video")),
+            row["id"],
+            row["manifest_row"],
+            row["video"],
             row["source_prompt"] or "",
             row["edit_prompt"] or "",
             error=row["error"] if row["failed_stage"] == "manifest" else None,
