@@ -1,6 +1,5 @@
 """A real multi-node Ray cluster on loopback, with logical GPUs. It ends only the processes that it started."""
 
-import json
 import os
 import subprocess
 import sys
@@ -38,7 +37,7 @@ class Cluster:
     def __init__(self, jobs=False, head_options=(), **environment):
         self.folder = tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True)
         self.mark, self.nodes = uuid.uuid4().hex, {}
-        port, dashboard = free_ports(2)
+        port, dashboard, agent = free_ports(3)
         self.address, self.dashboard = f"127.0.0.1:{port}", f"http://127.0.0.1:{dashboard}"
         self.environment = (
             os.environ
@@ -52,7 +51,10 @@ class Cluster:
             }
         )
         options = ["--head", f"--port={port}", f"--temp-dir={self.folder.name}", f"--include-dashboard={jobs}"]
-        self._start([*options, f"--dashboard-port={dashboard}", "--num-cpus=2", "--num-gpus=0", *head_options])
+        options += [f"--dashboard-port={dashboard}", f"--dashboard-agent-listen-port={agent}"]
+        options += ["--node-ip-address=127.0.0.1", "--min-worker-port=0", "--max-worker-port=0"]
+        options += ["--num-cpus=2", "--num-gpus=0", "--object-store-memory=100000000"]
+        self._start([RAY, "start", "--block", *options, *head_options])
 
     def __enter__(self):
         return self
@@ -62,27 +64,14 @@ class Cluster:
         self.folder.cleanup()
 
     def add_node(self, gpus, accelerator="A100"):
-        resources = json.dumps({f"accelerator_type:{accelerator}": 1})
-        return self._start(
-            [f"--address={self.address}", "--num-cpus=0", f"--num-gpus={gpus}", f"--resources={resources}"]
-        )
+        folder = f"{self.folder.name}/{len(self.nodes)}"
+        return self._start([sys.executable, "-m", "tests.node", self.address, folder, str(gpus), accelerator])
 
-    def _start(self, options):
+    def _start(self, command):
         mark, log = f"{self.mark}-{len(self.nodes)}-", Path(self.folder.name, f"{len(self.nodes)}.log")
-        ports = (
-            "dashboard-agent-listen-port",
-            "dashboard-agent-grpc-port",
-            "metrics-export-port",
-            "runtime-env-agent-port",
-        )
-        options += [f"--{name}={port}" for name, port in zip(ports, free_ports(len(ports)), strict=True)]
-        options += ["--block", "--node-ip-address=127.0.0.1", "--object-store-memory=100000000"]
-        options += ["--min-worker-port=0", "--max-worker-port=0"]
         environment = self.environment | {"INFUSION_TEST_NODE": mark, "PYTHONUNBUFFERED": "1"}
         with log.open("w") as output:
-            node = self.nodes[mark] = subprocess.Popen(
-                [RAY, "start", *options], env=environment, stdout=output, stderr=output, cwd=ROOT
-            )
+            node = self.nodes[mark] = subprocess.Popen(command, env=environment, stdout=output, stderr=output, cwd=ROOT)
         wait_for(lambda: "Ray runtime started" in log.read_text() or node.poll() is not None)
         assert node.poll() is None, log.read_text()
         return mark

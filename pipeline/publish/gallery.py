@@ -1,7 +1,7 @@
 """The edits that the report shows, as data for its script."""
 
 import json
-import os
+import posixpath
 from collections import defaultdict, deque
 from itertools import pairwise
 from typing import Any
@@ -59,7 +59,7 @@ def _video(path: str | None, folder: str, page: str) -> dict[str, str] | None:
     home, there = ("" if storage.is_local(place) else place.split("/")[:3] for place in (page, address))
     if home != there or storage.redact(address) != address:
         return {"elsewhere": storage.redact(address)}
-    return {"link": quote(os.path.relpath(address, page).replace(os.sep, "/"))}
+    return {"link": quote(posixpath.relpath(f"/{address}", f"/{page}"))}
 
 
 def _marked(text: str, spans: list[tuple[int, int]]) -> list[str]:
