@@ -1,5 +1,6 @@
 """A real multi-node Ray cluster on loopback, with logical GPUs. It ends only the processes that it started."""
 
+import json
 import os
 import subprocess
 import sys
@@ -10,11 +11,13 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+import requests
 
 from tests.s3 import free_ports
 
 ROOT = Path(__file__).parents[1]
 RAY = str(Path(sys.executable).with_name("ray"))
+FAKE_PROVIDER, FAKE_HEAD = "ray.autoscaler._private.fake_multi_node.node_provider", "f" * 51 + "00000"
 
 
 def wait_for(condition, seconds=240):
@@ -34,7 +37,7 @@ def marked_processes(mark):
 
 
 class Cluster:
-    def __init__(self, jobs=False, head_options=(), **environment):
+    def __init__(self, jobs=False, worker_groups=None, **environment):
         self.folder = tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True)
         self.mark, self.nodes = uuid.uuid4().hex, {}
         port, dashboard, agent = free_ports(3)
@@ -54,7 +57,24 @@ class Cluster:
         options += [f"--dashboard-port={dashboard}", f"--dashboard-agent-listen-port={agent}"]
         options += ["--node-ip-address=127.0.0.1", "--min-worker-port=0", "--max-worker-port=0"]
         options += ["--num-cpus=2", "--num-gpus=0", "--object-store-memory=100000000"]
-        self._start([RAY, "start", "--block", *options, *head_options])
+        if worker_groups:
+            options.append(f"--autoscaling-config={self._fake_cloud(worker_groups)}")
+        self._start([RAY, "start", "--block", *options])
+
+    def _fake_cloud(self, worker_groups):
+        """Ray's own autoscaler, whose nodes are local processes. Ray's wheel offers the provider only as `external`."""
+        provider = {"type": "external", "module": f"{FAKE_PROVIDER}.FakeMultiNodeProvider", "gcs_address": self.address}
+        provider |= {"disable_node_updaters": True, "disable_launch_config_check": True, "launch_multiple": True}
+        head = {"resources": {"CPU": 2}, "node_config": {}, "max_workers": 0}
+        config = {"cluster_name": "fake", "provider": provider, "max_workers": 8, "head_node_type": "ray.head.default"}
+        config |= {"available_node_types": {"ray.head.default": head, **worker_groups}, "auth": {}}
+        config |= {f"{node}setup_commands": [] for node in ("", "head_", "worker_")}
+        config |= {"file_mounts": {}, "cluster_synced_files": []}
+        self.environment |= {"RAY_FAKE_CLUSTER": "1", "RAY_CLOUD_INSTANCE_ID": FAKE_HEAD}
+        self.environment |= {"RAY_NODE_TYPE_NAME": "ray.head.default"}
+        self.environment |= {"RAY_enable_autoscaler_v2": "1", "AUTOSCALER_UPDATE_INTERVAL_S": "1"}
+        (file := Path(self.folder.name, "cloud.yaml")).write_text(json.dumps(config))
+        return file
 
     def __enter__(self):
         return self
@@ -86,6 +106,9 @@ class Cluster:
         for name, node in self.nodes.items():
             if name.startswith(mark):
                 node.wait()
+
+    def listed(self, kind):
+        return requests.get(f"{self.dashboard}/api/v0/{kind}?detail=1&limit=1000").json()["data"]["result"]["result"]
 
     def driver(self, *arguments, **options):
         """`python ARGUMENTS`, connected to this cluster."""

@@ -10,3 +10,6 @@ if "RAY_ADDRESS" not in os.environ:
     os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
 # Ray's core prints notices for Ray Data's developers straight to stderr.
 os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
+# Ray Data would ask a busy cluster to double, past `max_gpus`. Only our own waiting actors may add nodes.
+for resource in ("CPU", "GPU", "MEMORY", "OBJECT_STORE_MEMORY"):
+    os.environ.setdefault(f"RAY_DATA_DEFAULT_CLUSTER_SCALING_UP_{resource}_UTIL_THRESHOLD", "1000")

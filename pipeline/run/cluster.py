@@ -8,9 +8,11 @@ from contextlib import contextmanager
 
 import ray
 import ray.data
+from ray.core.generated.autoscaler_pb2 import GetClusterStatusReply
+from ray.experimental.internal_kv import internal_kv_get_gcs_client
 
-# Ray offers no public way to ask what an autoscaler could add.
-from ray._private.state import state as ray_state
+# An autoscaler looks at the cluster every five seconds.
+VERDICT_SECONDS = 15
 
 
 @contextmanager
@@ -54,19 +56,25 @@ def gpus_present(accelerator: str | None) -> int:
     return sum(_gpus(node["Resources"], accelerator) for node in ray.nodes() if node["Alive"])
 
 
-def gpus_possible(accelerator: str | None) -> float:
-    """With all that an autoscaler may add."""
-    groups = getattr(ray_state.get_cluster_config(), "node_group_configs", [])
-    each = ((_gpus(dict(group.resources), accelerator), group.max_count) for group in groups)
-    allowed = sum(gpus * (float("inf") if nodes < 0 else nodes) for gpus, nodes in each if gpus)
-    return max(allowed, gpus_present(accelerator))
+def may_grow() -> bool:
+    """KubeRay and the cluster launcher put every node in a group. Ray tells no job how large a group may get."""
+    return any("ray.io/node-group" in node["Labels"] for node in ray.nodes())
 
 
-def await_autoscaler(seconds: float = 6) -> None:
-    """A new head's autoscaler takes a moment to say what it could add."""
-    deadline = time.monotonic() + seconds
-    while ray_state.get_cluster_config() is None and time.monotonic() < deadline:
-        time.sleep(0.5)
+def could_add(accelerator: str | None) -> bool:
+    """Ask for one such GPU, and give the autoscaler time to call that impossible. A shortage is not impossible."""
+    wanted = {"GPU": 1.0} | ({f"accelerator_type:{accelerator}": 0.001} if accelerator else {})
+    group, deadline = ray.util.placement_group([wanted]), time.monotonic() + VERDICT_SECONDS
+    try:
+        while not group.wait(1) and time.monotonic() < deadline:
+            status = GetClusterStatusReply.FromString(internal_kv_get_gcs_client().get_cluster_status())
+            if any(
+                group.id.hex() in gang.details for gang in status.autoscaling_state.infeasible_gang_resource_requests
+            ):
+                return False
+        return True
+    finally:
+        ray.util.remove_placement_group(group)
 
 
 def accelerators() -> list[str]:

@@ -54,16 +54,14 @@ class Placement:
 def place(settings: Settings, on_cluster: bool, units: int) -> Placement:
     """On a cluster, actors are pinned to `accelerator`. On its own, a run takes what the machine has."""
     accelerator = settings.accelerator if on_cluster and settings.accelerator != "any" else None
-    if on_cluster and not cluster.gpus_present(accelerator):
-        cluster.await_autoscaler()
-    limit = min(units, settings.max_gpus or MOST_EDITORS)
-    if possible := cluster.gpus_possible(accelerator):
-        most = int(min(possible, limit))
-        return Placement(True, accelerator, max(1, min(cluster.gpus_present(accelerator), most)), most)
+    limit, present = min(units, settings.max_gpus or MOST_EDITORS), cluster.gpus_present(accelerator)
+    grows = on_cluster and cluster.may_grow()
+    if present or (grows and cluster.could_add(accelerator)):
+        return Placement(True, accelerator, max(1, min(present, limit)), limit if grows else min(present, limit))
 
     # Falling back to a cluster's CPUs unasked would spend a night on a few rows.
     cpus_will_do = settings.device == "cpu" or settings.model == "miniature"
-    if settings.device == "cuda" or (on_cluster and (cluster.gpus_possible(None) or not cpus_will_do)):
+    if settings.device == "cuda" or (on_cluster and (cluster.gpus_present(None) or not cpus_will_do)):
         has = ", ".join(cluster.accelerators()) or "none"
         raise InfusionError(
             f"there is no {accelerator or 'such'} GPU here, and no autoscaler can add one (accelerators: {has}); "

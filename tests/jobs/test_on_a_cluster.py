@@ -3,7 +3,6 @@
 from collections import Counter
 
 import pytest
-import requests
 
 from pipeline import storage
 from tests.cluster import Cluster
@@ -17,10 +16,6 @@ def cluster(s3_server):
     with Cluster(jobs=True) as cluster:
         cluster.add_node(gpus=2), cluster.add_node(gpus=1), cluster.add_node(gpus=1, accelerator="T4")
         yield cluster
-
-
-def listed(cluster, kind):
-    return requests.get(f"{cluster.dashboard}/api/v0/{kind}?detail=1&limit=1000").json()["data"]["result"]["result"]
 
 
 def succeeds(job):
@@ -38,8 +33,8 @@ def test_two_nights_and_a_reedit(cluster, bucket):
     assert "3 editors on A100 GPUs" in first.stdout and "\r" not in first.stdout
     assert [r["status"] for r in results(out)] == ["done"] * 4 + ["failed"]
 
-    nodes = {node["node_id"]: node["resources_total"] for node in listed(cluster, "nodes")}
-    actors = [actor for actor in listed(cluster, "actors") if "GPU" in actor["required_resources"]]
+    nodes = {node["node_id"]: node["resources_total"] for node in cluster.listed("nodes")}
+    actors = [actor for actor in cluster.listed("actors") if "GPU" in actor["required_resources"]]
     editors = Counter(actor["node_id"] for actor in actors if "InvertAndEdit" in actor["class_name"])
     assert editors == {node: has["GPU"] for node, has in nodes.items() if "accelerator_type:A100" in has}
     assert {actor["node_id"] for actor in actors} == editors.keys()
