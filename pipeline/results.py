@@ -3,6 +3,7 @@
 import io
 import json
 import re
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -59,6 +60,14 @@ def cause(error: str) -> str:
     return _PARTICULARS.sub("…", error)
 
 
+def redacted_column(column: pa.ChunkedArray, how: Callable[[str], str]) -> pa.ChunkedArray | pa.Array:
+    """A user's own column, of any type, with its URLs redacted."""
+    if "string" not in str(column.type):
+        return column
+    values = column.to_pylist()
+    return column if (clean := storage.redacted(values, how)) == values else pa.array(clean, column.type)
+
+
 def read_results(out: str, columns: list[str] | None = None) -> pa.Table:
     try:
         return pq.read_table(io.BytesIO(storage.read(f"{out}/results.parquet")), columns=columns)
@@ -73,12 +82,15 @@ def write_table(table: pa.Table, address: str) -> None:
 
 
 def last_run(out: str) -> dict[str, Any] | None:
-    """The summary of the newest run that wrote results.
+    return next(ended_runs(out), None)
+
+
+def ended_runs(out: str) -> Iterator[dict[str, Any]]:
+    """The summary of each run that wrote results, newest first.
 
     Keys: `run`, `seconds`, `gpu_hours`, `counts` (status to rows), `settings` (flat), `versions`, and `models`
     (`model`, `captioner`, `scorer` or `lora` to its `name` and `revision`).
     """
     for run in sorted(storage.list_folder(f"{out}/runs"), reverse=True):
         if "summary.json" in storage.list_folder(f"{out}/runs/{run}"):
-            return dict(json.loads(storage.read(f"{out}/runs/{run}/summary.json")))
-    return None
+            yield json.loads(storage.read(f"{out}/runs/{run}/summary.json"))

@@ -62,6 +62,17 @@ def redact_secrets(text: str) -> str:
     return redact(text) if _SIGNED.search(text) else text
 
 
+def redacted(value: Any, how: Callable[[str], str] = redact) -> Any:
+    """The value with all the text in it redacted, at any depth."""
+    if isinstance(value, str):
+        return how(value)
+    if isinstance(value, dict):
+        return {name: redacted(item, how) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(redacted(item, how) for item in value)
+    return value
+
+
 def locate(address: str) -> tuple[Any, str]:
     """The fsspec file system and path. The address stays text: no globs, no `::` chains."""
     if is_local(address):

@@ -56,10 +56,9 @@ class Backbone:
 
     def compile(self, **options: Any) -> None:
         """Compile block by block, for any batch and picture size. Blocks of one width share a graph."""
-        torch._dynamo.config.recompile_limit = 128
         for module in (*self.unet.modules(), *self.vae.modules()):
             if isinstance(module, ResnetBlock2D | Transformer2DModel):
-                module.compile(dynamic=True, fullgraph=True, **options)
+                module.compile(dynamic=True, fullgraph=True, recompile_limit=128, **options)
 
     def ddim(self, steps: int) -> Ddim:
         ddim = Ddim(self.scheduler_config, steps)

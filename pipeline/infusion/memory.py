@@ -13,8 +13,8 @@ from pipeline.infusion.method import Method
 LARGEST_WINDOW = {"cuda": 32, "cpu": 16}
 # A guided U-Net pass and a VAE pass at their peaks, in feature maps of their finest level.
 UNET_MAPS, VAE_MAPS = 80, 12
-# Left for fragmentation, and for a captioner or scorer that joins the GPU later.
-SPARE_SHARE = 0.15
+# Left for fragmentation.
+SPARE_SHARE = 0.08
 
 
 def free_bytes(device: torch.device) -> float:

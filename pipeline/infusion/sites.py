@@ -45,7 +45,8 @@ class Site:
 def _opaque(hidden: Tensor, number: Tensor) -> Tensor:
     site = _sites[int(number)]
     output = site.control(site, hidden)
-    if output is hidden or output.stride() != hidden.stride():
+    # The compiler writes over what an operator returns, so that must not be the input or a cached feature.
+    if site.kind == "features" or output.stride() != hidden.stride():
         return torch.empty_like(hidden).copy_(output)
     return output
 

@@ -8,15 +8,26 @@ from typing import Any
 from pipeline import storage
 from pipeline.manifest.paths import is_video
 
-_SIGNED = re.compile(r"[?&][\w-]*(sig|signature|token|expires)=", re.IGNORECASE)
+# The parameters with which S3, CloudFront, Google Cloud Storage and Azure sign a URL.
+_SIGNING = re.compile(
+    r"(x-amz-.*|x-goog-.*|signature|expires|\w+access(key)?id|key-pair-id|policy|sig|s[eprstv]|spr|srt|sk\w+)=",
+    re.IGNORECASE,
+)
 
 
 def unsigned(video: str) -> str:
-    """A URL without what changes each time it is signed. A query that picks the video, as `?id=7`, stays."""
-    if "://" not in video:
-        return video
-    bare = storage.redact(video)
-    return bare if "?" not in video or is_video(bare) or _SIGNED.search(video) else bare + video[video.index("?") :]
+    """A URL without what changes each time it is signed. Whatever may pick the video, as `?id=7`, stays."""
+    if not storage.is_web(video):
+        return storage.redact(video)
+    bare, query = storage.redact(video), video.partition("?")[2].split("&")
+    signed = any(re.match(r"[\w-]*(sig|signature)=", part, re.IGNORECASE) for part in query)
+    kept = [part for part in query if part and not (signed and _SIGNING.match(part))]
+    return f"{bare}?{'&'.join(kept)}" if kept else bare
+
+
+def name_in_id(video: str) -> str:
+    """Where the path names a video, an id ignores any query, so that it outlives other ways of signing too."""
+    return bare if is_video(bare := storage.redact(video)) else unsigned(video)
 
 
 def digest(*words: str, settings: Mapping[str, Any] | None = None) -> str:

@@ -15,7 +15,7 @@ from pipeline.errors import UsageError
 from pipeline.infusion.method import Method
 from pipeline.manifest import cells, paths
 from pipeline.manifest.columns import CLIPS, EDITS, ERROR, MANIFEST, PAIRS, Layout, key, match
-from pipeline.manifest.ids import Ids, digest, unsigned
+from pipeline.manifest.ids import Ids, digest, name_in_id
 from pipeline.manifest.prompts import check_edit
 from pipeline.manifest.schema import NO_SETTINGS, Manifest, Pair, Request
 from pipeline.manifest.tables import read_table
@@ -128,7 +128,7 @@ def read_manifest(address: str, columns: Sequence[tuple[str, str]] = (), edits_r
             lacking = "no edit: edit_prompt and replace are both empty"
         for number, ((prompt, prompt_header), (replace, replace_header)) in enumerate(edits, 1):
             if not own:
-                name = ids.fresh(digest(unsigned(written[at]), source, prompt, replace, settings={**cut, **method}))
+                name = ids.fresh(digest(name_in_id(written[at]), source, prompt, replace, settings={**cut, **method}))
             elif len(edits) > 1:
                 name = ids.fresh(f"{own}-{number}")
             else:
@@ -157,6 +157,6 @@ def read_pairs(address: str, columns: Sequence[tuple[str, str]] = ()) -> tuple[l
         row, name, prompts = reader.table.rows[at], own_ids[at], (source_prompts[at], edit_prompts[at])
         duplicate = ids.claim(name, row) if name else None
         if duplicate or not name:
-            name = ids.fresh(name or digest(unsigned(source_names[at]), unsigned(edited_names[at]), *prompts))
+            name = ids.fresh(name or digest(name_in_id(source_names[at]), name_in_id(edited_names[at]), *prompts))
         pairs.append(Pair(name, row, sources[at], edits[at], *prompts, reader.error(at, duplicate)))
     return pairs, reader.table.carry(reader.carried, reader.indices)

@@ -5,9 +5,10 @@ from typing import Any
 import pyarrow as pa
 import yaml
 
+from pipeline import storage
 from pipeline.publish import summary
 from pipeline.publish.formats import Layout
-from pipeline.publish.rendering import TEMPLATES, redacted
+from pipeline.publish.rendering import TEMPLATES
 
 # Left to itself, `datasets` guesses the metadata's types from five samples, and fails on a column that begins null.
 _WEBDATASET_FEATURES = {
@@ -28,7 +29,7 @@ def dataset_card(format: str, layout: Layout, verdicts: pa.Table, **facts: Any) 
     if format == "webdataset":
         header["dataset_info"] = {"features": [{"name": n, "dtype": kind} for n, kind in _WEBDATASET_FEATURES.items()]}
     return TEMPLATES.get_template("card.md.jinja").render(
-        redacted(facts),
+        storage.redacted(facts),
         header=yaml.safe_dump(header, sort_keys=False),
         format=format,
         rows=len(verdicts),

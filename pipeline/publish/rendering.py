@@ -1,22 +1,8 @@
 """What the report and the dataset card share: templates, and users' text made fit to publish."""
 
 import re
-from typing import Any
 
 import jinja2
-
-from pipeline import storage
-
-
-def redacted(value: Any) -> Any:
-    """The value with `storage.redact` applied to all the text in it, at any depth."""
-    if isinstance(value, str):
-        return storage.redact(value)
-    if isinstance(value, dict):
-        return {name: redacted(item) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return type(value)(map(redacted, value))
-    return value
 
 
 def _markdown_text(value: object) -> str:

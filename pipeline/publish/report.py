@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from pipeline import storage
 from pipeline.publish import gallery, summary
-from pipeline.publish.rendering import TEMPLATES, redacted
+from pipeline.publish.rendering import TEMPLATES
 from pipeline.publish.selection import Thresholds, merit, select
 from pipeline.results import last_run, read_results
 
@@ -64,7 +64,7 @@ def write_report(out: str, compare: str | None = None, thresholds: Thresholds = 
     # The page's policy lets the browser run this script and no other.
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     template = TEMPLATES.get_template("report.html")
-    page = template.render(redacted(facts), style=_asset("report.css"), script=script, digest=digest)
+    page = template.render(storage.redacted(facts), style=_asset("report.css"), script=script, digest=digest)
     address = f"{out}/report.html"
     storage.write(address, page.encode())
     return address

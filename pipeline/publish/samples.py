@@ -12,8 +12,7 @@ import pyarrow as pa
 from pipeline import storage
 from pipeline.config import ClipSpec
 from pipeline.errors import BadInput, InfusionError
-from pipeline.publish.rendering import redacted
-from pipeline.results import STAGES
+from pipeline.results import STAGES, redacted_column
 from pipeline.video.ingest import ingest
 from pipeline.video.writer import strip_audio
 
@@ -88,9 +87,7 @@ def publishable(results: pa.Table) -> pa.Table:
         if name in _RESERVED or name.endswith(_RESERVED_ENDINGS):
             while name in results.column_names or name in columns:
                 name += "_"
-        if not pa.types.is_primitive(column.type):
-            column = pa.array(redacted(column.to_pylist()), column.type)
-        columns[name] = column
+        columns[name] = redacted_column(column, storage.redact)
     return pa.table(columns)
 
 

@@ -4,6 +4,7 @@ import random
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import islice
 from statistics import fmean
 from typing import Any
 
@@ -13,7 +14,7 @@ from pipeline import storage
 from pipeline.config import Cut
 from pipeline.errors import InfusionError, UsageError
 from pipeline.infusion.method import Method
-from pipeline.results import last_run, read_results
+from pipeline.results import ended_runs, read_results
 from pipeline.run.plan import Plan
 from pipeline.stages.store import edit_path
 from pipeline.stages.unit import Unit
@@ -22,7 +23,7 @@ from pipeline.video.ingest import estimate as estimate_clip
 PROBES = 16
 # Until a folder has its own figure: Stable Diffusion 1.5's 926 GFLOP a 512×512 pass, at an assumed 120 TFLOP/s.
 ASSUMED_SECONDS_PER_PIXEL_PASS = 926e9 / 512**2 / 120e12
-LARGE_RUN, REDO_SHARE = 100, 0.05
+LARGE_RUN, REDO_SHARE, RUNS_RECALLED = 100, 0.05, 20
 
 
 @dataclass(frozen=True)
@@ -95,40 +96,33 @@ def _measured_speed(plan: Plan) -> float | None:
     return seconds / work if work else None
 
 
-def refuse_surprise_redo(plan: Plan) -> None:
-    """An edit is redone when the last results have it, this plan does not, and its video has an edit to make."""
-    context = plan.context
-    try:
-        before = read_results(context.out, ["video", "edited_video", "status"]).filter(pc.field("status") == "done")
-    except UsageError:
+def refuse_surprise_redo(plan: Plan, to_do: list[Unit]) -> None:
+    """An edit is redone when the last large run had it, this plan does not, and its video has an edit to make."""
+    out = plan.context.out
+    wanted = Counter(storage.redact(unit.video) for unit in to_do for row in unit.rows if "edit" not in row.records)
+    if wanted.total() <= REDO_SHARE * LARGE_RUN:
         return
-    if len(before) < LARGE_RUN:
+    recent = islice(ended_runs(out), RUNS_RECALLED)
+    if not (run := next((run for run in recent if run["counts"].get("done", 0) >= LARGE_RUN), None)):
         return
+    before = read_results(f"{out}/runs/{run['run']}", ["video", "edited_video", "status"])
+    before = before.filter(pc.field("status") == "done")
     kept = {edit_path(row.keys["edit"]) for row in plan.rows if "edit" in row.records}
     pairs = zip(before["video"].to_pylist(), before["edited_video"].to_pylist(), strict=True)
     lost = Counter(video for video, edit in pairs if edit not in kept)
-    wanted = Counter(
-        storage.redact(unit.video)
-        for unit in plan.units
-        for row in unit.rows
-        if row.stage and "edit" not in row.records
-    )
     if (count := (lost & wanted).total()) > REDO_SHARE * len(before):
         raise UsageError(
-            f"this would redo {count:,} of {len(before):,} finished rows, as {_why(plan)}; pass --redo to go on"
+            f"this would redo {count:,} of {len(before):,} finished rows, as {_why(plan, run)}; pass --redo to go on"
         )
 
 
-def _why(plan: Plan) -> str:
-    run, now = last_run(plan.context.out) or {"settings": {}, "models": {}}, plan.context.settings
+def _why(plan: Plan, run: dict[str, Any]) -> str:
     names = ["preset", "size", "crop", "lora", "lora_scale", *Method.model_fields, *Cut.model_fields]
-    was, flat = run["settings"], now.flat()
-    reasons = [
-        f"{n} changed from {was.get(n)!r} to {flat.get(n)!r}" for n in names if was and was.get(n) != flat.get(n)
-    ]
+    was, flat = run["settings"], plan.context.settings.flat()
+    reasons = [f"{n} changed from {was.get(n)!r} to {flat.get(n)!r}" for n in names if was.get(n) != flat.get(n)]
     reasons += [
         f"the {role} changed"
         for role, model in plan.context.models.items()
         if role != "scorer" and run["models"].get(role, {}).get("revision", model.revision) != model.revision
     ]
-    return " and ".join(reasons) or "their videos, prompts or stored files changed"
+    return " and ".join(reasons) or "their prompts, stored files or videos changed (a touched video keeps its edits)"

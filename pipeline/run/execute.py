@@ -20,6 +20,8 @@ from pipeline.stages.unit import Unit
 SAVE_SECONDS = 600
 # Compiling takes each editor minutes, and repays that only over this much work.
 COMPILE_FROM_HOURS = 0.5
+# Stands in for the size of a cluster that may grow.
+LIKELY_EDITORS = 32
 
 
 def execute(
@@ -30,11 +32,8 @@ def execute(
     with cluster.connected() as on_cluster:
         placement = place(settings, on_cluster, cost.to_do)
         say(f"Running with {placement}")
-        long_enough = (
-            placement.on_gpus
-            and settings.device != "cpu"
-            and cost.gpu_hours / placement.most_editors > COMPILE_FROM_HOURS
-        )
+        expected = max(placement.fewest_editors, min(placement.most_editors, settings.max_gpus or LIKELY_EDITORS))
+        long_enough = placement.on_gpus and settings.device != "cpu" and cost.gpu_hours / expected > COMPILE_FROM_HOURS
         compiled = settings.compile == "on" or (settings.compile == "auto" and long_enough)
         context = replace(plan.context, compile=compiled, threads=placement.threads)
 

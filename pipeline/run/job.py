@@ -12,7 +12,7 @@ from pipeline.config import Settings
 from pipeline.errors import UsageError
 from pipeline.manifest.building import to_table
 from pipeline.manifest.schema import Manifest
-from pipeline.results import write_table
+from pipeline.results import redacted_column, write_table
 from pipeline.run.estimate import Estimate, estimate, refuse_surprise_redo
 from pipeline.run.folder import Memory
 from pipeline.run.lease import Lease
@@ -61,7 +61,7 @@ def run_job(
         units = plan.to_do()
         say(str(cost := estimate(plan, units)))
         if kind == "edits" and last_stage == "score" and not (settings.redo or finish):
-            refuse_surprise_redo(plan)
+            refuse_surprise_redo(plan, units)
         memory.save()
         record_start(plan.context)
         if settings.cache:
@@ -96,7 +96,6 @@ def run_job(
 
 def _captioned(plan: Plan) -> pa.Table:
     pairs = zip(plan.manifest.requests, plan.rows, strict=True)
-    requests = [
-        replace(request, source_prompt=row.source_prompt, video=storage.redact(request.video)) for request, row in pairs
-    ]
-    return to_table(Manifest(requests, plan.manifest.extra))
+    requests = [replace(request, source_prompt=row.source_prompt) for request, row in pairs]
+    table = to_table(Manifest(requests, plan.manifest.extra))
+    return pa.table([redacted_column(column, storage.redact_secrets) for column in table.columns], table.column_names)

@@ -4,6 +4,8 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
+import pyarrow.compute as pc
+
 from pipeline import storage
 from pipeline.errors import UsageError
 from pipeline.results import read_results
@@ -34,8 +36,7 @@ def prune(out: str, keep_runs: int = 1, cache: str | None = None, delete: bool =
     with Lease(out, new_run()):
         runs = [f"{out}/runs/{run}" for run in sorted(storage.list_folder(f"{out}/runs"), reverse=True)]
         ended = [run for run in runs if storage.exists(f"{run}/results.parquet")]
-        tables = (read_results(folder, _COLUMNS) for folder in [out, *ended[:keep_runs]])
-        kept = {path for table in tables for column in table.columns for path in column.drop_null().to_pylist()}
+        kept = _kept(out, ended, keep_runs)
         # A run that was killed has paid for edits that no table names yet.
         if runs and runs[0] not in ended:
             raise UsageError(f"the last run in {out} left no results; run it to its end before pruning")
@@ -54,6 +55,18 @@ def prune(out: str, keep_runs: int = 1, cache: str | None = None, delete: bool =
             with ThreadPoolExecutor(THREADS) as pool:
                 list(pool.map(storage.remove, files))
     return Pruning(files, delete)
+
+
+def _kept(out: str, ended: list[str], keep_runs: int) -> set[str]:
+    """A video with a failed or pending row may only be out of reach for now, so it keeps its edits from every run."""
+    latest = read_results(out, ["video", "status"])
+    unfinished = latest.filter(pc.field("status").isin(["failed", "pending"]))["video"].unique()
+    kept: set[str] = set()
+    for age, folder in enumerate([out, *(ended if len(unfinished) else ended[:keep_runs])]):
+        table = read_results(folder, ["video", *_COLUMNS])
+        table = table if age <= keep_runs else table.filter(pc.field("video").isin(unfinished))
+        kept.update(path for name in _COLUMNS for path in table[name].drop_null().to_pylist())
+    return kept
 
 
 def _unclaimed(cache: str, out: str, used: set[str | None]) -> dict[str, int]:

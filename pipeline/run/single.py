@@ -20,9 +20,7 @@ from pipeline.stages.unit import Row
 
 def edit_one(request: Request, output: str, mask: str | None, settings: Settings) -> Row:
     with storage.scratch() as folder:
-        plan = make_plan(
-            Manifest([request], pa.table({})), settings, str(folder), "single", Memory(), last_stage="edit"
-        )
+        plan = make_plan(Manifest([request], pa.table({})), settings, str(folder), "", Memory(), last_stage="edit")
         (unit,), (row,) = plan.units, plan.rows
         context = replace(plan.context, compile=settings.compile == "on")
         for stage in (Ingest, Caption, InvertAndEdit):

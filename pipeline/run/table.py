@@ -5,13 +5,12 @@ from functools import cache
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from pipeline import storage
 from pipeline.config import ClipSpec, Cut
 from pipeline.infusion.method import Method
 from pipeline.manifest.schema import Request
-from pipeline.results import SCHEMA
+from pipeline.results import SCHEMA, redacted_column
 from pipeline.run.plan import Plan
 from pipeline.stages.store import edit_path, mask_path, source_path
 from pipeline.stages.unit import PairUnit, Row, Unit
@@ -39,15 +38,8 @@ def with_extra(table: pa.Table, extra: pa.Table) -> pa.Table:
     for name, column in zip(extra.column_names, extra.columns, strict=True):
         while name in table.column_names:
             name = f"manifest_{name}"
-        table = table.append_column(name, _redacted(column))
+        table = table.append_column(name, redacted_column(column, storage.redact_secrets))
     return table
-
-
-def _redacted(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
-    text = column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
-    if text.type in (pa.string(), pa.large_string()) and pc.any(pc.match_substring(text, "://")).as_py():
-        return pa.array([value and storage.redact_secrets(value) for value in text.to_pylist()], text.type)
-    return column
 
 
 @cache
@@ -62,7 +54,8 @@ def _result(request: Request, row: Row, unit: Unit) -> dict[str, Any]:
         "manifest_row": request.manifest_row,
         "video": storage.redact(request.video),
         "source_prompt": row.source_prompt or None,
-        "edit_prompt": row.prompt or row.edit_prompt or None,
+        # Until its `replace` is applied, a row's own edit prompt is not what it asks for.
+        "edit_prompt": row.prompt or (not row.replace and row.edit_prompt) or None,
         "status": row.status,
         "settings": None if isinstance(unit, PairUnit) else _settings(row.method, unit.spec),
         **{f"{stage}_seconds": record["seconds"] for stage, record in made.items()},

@@ -47,7 +47,7 @@ class Stage:
         return unit
 
     def _attempt_all(self, unit: Unit, waiting: dict[str, list[Row]]) -> None:
-        deaths = {key: self.supervision.deaths(key) for key in waiting}
+        deaths = {key: self.supervision.deaths(unit.attempt_name(key)) for key in waiting}
         # After a failure in company each goes alone, so that only the one at fault fails.
         if len(waiting) > 1 and not any(deaths.values()):
             try:
@@ -68,7 +68,7 @@ class Stage:
 
     def _attempt(self, unit: Unit, waiting: dict[str, list[Row]]) -> None:
         began = time.perf_counter()
-        with self.supervision.attempt(waiting), storage.scratch() as scratch:
+        with self.supervision.attempt([unit.attempt_name(key) for key in waiting]), storage.scratch() as scratch:
             try:
                 records = self.work(unit, {key: rows[0] for key, rows in waiting.items()}, scratch)
             except Exception as error:

@@ -18,6 +18,9 @@ from pipeline.stages.trajectories import Trajectories, Unusable
 from pipeline.stages.unit import Row, Unit
 from pipeline.video.writer import VideoWriter
 
+# The rest is for a captioner and a scorer, which may join the GPU at any time.
+GPU_MEMORY_SHARE = 0.88
+
 
 class InvertAndEdit(ModelStage):
     name = "edit"
@@ -25,6 +28,8 @@ class InvertAndEdit(ModelStage):
     def load(self) -> None:
         if self.context.threads:
             torch.set_num_threads(self.context.threads)
+        if self.device.type == "cuda" and self.context.run:
+            torch.cuda.set_per_process_memory_fraction(GPU_MEMORY_SHARE, self.device)
         pipe = load_pipeline(self.context.models, self.settings.lora_scale)
         self.backbone = Backbone(pipe, self.device)
         self.backbone.on_progress = self.supervision.progress
@@ -42,7 +47,7 @@ class InvertAndEdit(ModelStage):
 
         inputs = first.records["ingest"]["content"], first.source_prompt, first.method.steps, first.method.key_frame
         key = key_of("trajectory", *inputs, self.context.weights, str(self.backbone.dtype))
-        stored = Trajectories(self.settings.cache, key, self.context.out)
+        stored = Trajectories(self.settings.cache, key, self.context.out if self.context.run else None)
         if stored.holds(len(clip)):
             with suppress(Unusable):
                 replay = replace(editor, load_trajectory=stored.load)

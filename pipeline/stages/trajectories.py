@@ -15,9 +15,10 @@ class Unusable(Exception):
 
 
 class Trajectories:
-    def __init__(self, cache: str, key: str, out: str) -> None:
+    def __init__(self, cache: str, key: str, claimed_by: str | None) -> None:
         self.folder = f"{cache}/trajectories/{key}"
-        storage.write(f"{self.folder}/{claim_name(out)}", b"1")
+        if claimed_by:
+            storage.write(f"{self.folder}/{claim_name(claimed_by)}", b"1")
 
     def holds(self, frames: int) -> bool:
         return {str(frame) for frame in range(frames)} <= storage.list_folder(self.folder).keys()

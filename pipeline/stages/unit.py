@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from pipeline.config import ClipSpec, Settings
 from pipeline.infusion.method import Method
+from pipeline.manifest.ids import unsigned
 from pipeline.manifest.prompts import NotInCaption, resolve_edit_prompt
 from pipeline.models import Model
 from pipeline.stages.store import Record, Store, key_of
@@ -23,6 +24,7 @@ class Context:
 
     out: str
     run: str
+    """Empty for one clip outside any run, whose `out` is a scratch folder."""
     settings: Settings
     models: Mapping[str, Model]
     last_stage: str = "score"
@@ -108,7 +110,7 @@ class Unit:
         """Each stage's key. It is asked for the next only once the row has the record of the last."""
         if row.failure:
             return
-        yield "ingest", key_of("ingest", self.video, self.stamp, changed(self.spec))
+        yield "ingest", key_of("ingest", unsigned(self.video), self.stamp, changed(self.spec))
         content = row.records["ingest"]["content"]
         if not row.source_prompt:
             yield "caption", key_of("caption", content, context.models["captioner"].revision)
@@ -123,6 +125,10 @@ class Unit:
         yield "edit", key_of("edit", content, row.source_prompt, row.prompt, changed(row.method), context.weights)
         if context.last_stage == "score":
             yield "score", key_of("score", row.keys["edit"], context.models["scorer"].revision)
+
+    def attempt_name(self, key: str) -> str:
+        """Copies of a video share keys. One's attempt, while it lives, must not look like a death to another."""
+        return key_of(key, self.video, changed(self.spec))
 
     def waiting_for(self, stage: str) -> dict[str, list[Row]]:
         """Rows by key. Those that share a key share its work."""
@@ -155,5 +161,5 @@ class PairUnit(Unit):
 
     def _keys(self, row: Row, context: Context) -> Iterator[tuple[str, str]]:
         if not row.failure:
-            inputs = self.video, self.edited, self.stamp, row.source_prompt, row.edit_prompt
+            inputs = unsigned(self.video), unsigned(self.edited), self.stamp, row.source_prompt, row.edit_prompt
             yield "score", key_of("pair", *inputs, context.models["scorer"].revision)

@@ -15,6 +15,7 @@ from pipeline.publish.export import export
 from pipeline.publish.selection import Thresholds, select
 from pipeline.results import read_results, write_table
 from pipeline.run.job import lasting_address
+from pipeline.run.progress import say
 from pipeline.stages.store import key_of
 
 
@@ -67,6 +68,9 @@ def generate(clips: Manifest, out: str, wanted: Dataset, settings: Settings) -> 
     summary = api.run_requests(variations(clips, variants), out, settings, thresholds=thresholds)
     table = select(read_results(out), thresholds)
     write_table(table, f"{out}/dataset.parquet")
-    if destination and not summary.stopped:
+    # An export removes whatever its table lacks, so a bad night must not reach a published dataset.
+    if destination and (summary.exit_code or "pending" in summary.counts):
+        say("Nothing is exported, as rows are pending or too many failed; `infusion export` writes what there is")
+    elif destination:
         export(out, destination, wanted.format, thresholds)
     return Outcome(summary, Counter(f"rejected: {why}" if why else "kept" for why in table["rejection"].to_pylist()))

@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -147,10 +148,20 @@ def test_compiled_blocks_have_no_graph_breaks_and_give_the_same_edit(backbone, l
     # `fullgraph` makes a break an error. Generating kernels is left to the speed benchmark, as it takes minutes.
     compiled.compile(backend=lambda graph, inputs: graphs.append(graph) or graph)
     editors = [editor_for(b, BLUE, frames=4, preset="paper", steps=8) for b in (compiled, backbone)]
-    assert relative_error(*(latents_of(editor, window=2)[0] for editor in editors)) < 1e-5
+    # Ray calls an actor on another thread than the one that built it, and torch's settings are kept by thread.
+    with ThreadPoolExecutor(1) as thread:
+        assert relative_error(*thread.map(lambda editor: latents_of(editor, window=2)[0], editors)) < 1e-5
     count = len(graphs)
     editor_for(compiled, SAND, frames=3, steps=4).videos()
     assert len(graphs) == count > 0
+
+
+def test_a_compiled_block_never_gets_a_cached_feature_to_write_over(backbone):
+    site = next(site for site in backbone.sites if site.kind == "features")
+    cached = torch.ones(1, 2, 3, 3)
+    site.control = lambda *_: cached
+    torch.ops.infusion.site(torch.zeros_like(cached), site.number).add_(1)
+    assert cached.eq(1).all()
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -7,7 +7,6 @@ def test_every_awkward_video_gives_its_known_answer_through_a_run(tmp_path, work
     table = manifest(tmp_path, [row(str(DATA / name)) for name in EXPECTED])
     assert main(["run", table, str(tmp_path / "out"), *QUICK_OPTIONS, "--size", "64", "--steps", "1"]) == 3
     for expected, result in zip(EXPECTED.values(), results(tmp_path / "out"), strict=True):
-        print(result["video"], result["error"])
         if expected == "error":
             assert (result["status"], result["failed_stage"]) == ("failed", "ingest")
             continue

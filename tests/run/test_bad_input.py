@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 
+import pyarrow.parquet as pq
 import pytest
 
 from pipeline import api, storage
@@ -132,12 +133,14 @@ def test_no_signature_reaches_the_output(tmp_path, worked, capsys):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         host = f"http://127.0.0.1:{server.server_port}"
-        rows = [
-            row(f"{host}/{name}?X-Amz-Signature=hush%2F", page=f"{host}/watch?v=1", copy=f"{host}/b?sig=hush")
-            for name in ("a.mp4", "b.mp4")
-        ]
-        main(["run", manifest(tmp_path, rows), str(tmp_path / "out"), *QUICK_OPTIONS])
+        extra = {"page": f"{host}/watch?v=1", "copy": f"{host}/b?sig=hush", "more": [{"url": f"{host}/c?token=hush"}]}
+        for night, command in enumerate(("run", "caption", "run")):
+            signed = f"X-Amz-Date={night}&X-Amz-Signature=hush{night}%2F"
+            rows = [row(f"{host}/{name}?{signed}", **extra) for name in ("a.mp4", "b.mp4")]
+            main([command, manifest(tmp_path, rows), str(tmp_path / "out"), *QUICK_OPTIONS])
         server.shutdown()
+    assert [stage for stage, _ in worked] == ["ingest", "edit", "score"]
+    assert "hush" not in str(pq.read_table(tmp_path / "out" / "captions.parquet").to_pylist())
     table = results(tmp_path / "out")
     assert [(r["status"], r["video"], r["page"]) for r in table] == [
         ("done", f"{host}/a.mp4", f"{host}/watch?v=1"),

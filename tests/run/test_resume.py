@@ -8,10 +8,17 @@ import numpy as np
 import pytest
 
 from pipeline import api, storage
+from pipeline.config import load_settings
 from pipeline.errors import UsageError
 from pipeline.infusion.method import PRESETS
+from pipeline.manifest.reading import read_manifest
 from pipeline.models import MINIATURE
+from pipeline.run.folder import Memory
+from pipeline.run.plan import make_plan
 from pipeline.run.prune import prune
+from pipeline.stages.base import Stage
+from pipeline.stages.ingest import Ingest
+from pipeline.stages.supervision import Supervision, WorkerSupervision
 from tests.runs import QUICK, clip, drain, frames_of, manifest, results, row, written
 
 ROWS = [row(), row(edit="a red square on grass"), row("b.mp4", "{caption} at night", source_prompt="")]
@@ -95,9 +102,12 @@ def test_one_changed_prompt_in_100_rows_edits_one_row_from_its_trajectory(tmp_pa
     with pytest.raises(UsageError, match="redo 100 of 100 finished rows, as steps changed from 4 to 3; pass --redo"):
         api.run(manifest(tmp_path, rows), tmp_path / "out", **options | {"steps": 3})
     assert api.dry_run(manifest(tmp_path, rows), tmp_path / "out", **options).done == 100
-    assert api.run(
-        manifest(tmp_path, rows), tmp_path / "out", **options | {"steps": 3, "redo": True, "sample": 1}
-    ).counts == {"done": 1, "pending": 99}
+    trial = api.run(manifest(tmp_path, rows), tmp_path / "out", **options | {"steps": 3, "sample": 1})
+    assert trial.counts == {"done": 1, "pending": 99}
+    with pytest.raises(UsageError, match="redo 99 of 100"):
+        api.run(manifest(tmp_path, rows), tmp_path / "out", **options | {"steps": 3})
+    redone = api.run(manifest(tmp_path, rows[:6]), tmp_path / "out", **options | {"steps": 1, "redo": True})
+    assert redone.counts == {"done": 6}
     drain(worked)
 
     rows[7] = row()
@@ -155,6 +165,34 @@ def test_pruning_previews_and_spares_what_is_referred_to(again, tmp_path):
     assert written(out).keys() == {kept["source_video"], kept["edited_video"], kept["mask_video"], "edits/mine.mp4"}
     assert len(list(Path(cache).glob("trajectories/*/0"))) == 1
     assert again(ROWS[:1]) == {}
+
+
+def test_pruning_spares_the_edits_of_a_video_that_is_out_of_reach(again, tmp_path):
+    (tmp_path / "b.mp4").rename(tmp_path / "away.mp4")
+    again()
+    assert not prune(str(tmp_path / "out"), delete=True).files
+    (tmp_path / "away.mp4").rename(tmp_path / "b.mp4")
+    assert again() == {}
+
+
+def test_a_live_attempt_on_a_copy_of_a_video_is_not_a_death(tmp_path):
+    clip(tmp_path)
+    rows = [row(shutil.copy(tmp_path / "a.mp4", f"{tmp_path}/{name}.mp4")) for name in "xyz"]
+    out = str(tmp_path / "out")
+    plan = make_plan(read_manifest(manifest(tmp_path, rows)), load_settings(**QUICK), out, "run", Memory(out))
+    units, seen = [Ingest(plan.context, Supervision())(unit) for unit in plan.units], []
+
+    class Overlapping(Stage):
+        name = "edit"
+
+        def work(self, unit, rows, scratch):
+            seen.append(unit)
+            for other in units[len(seen) : len(seen) + 1]:
+                Overlapping(plan.context, WorkerSupervision(plan.context, "node", lambda: ["node"]))(other)
+            return {key: {} for key in rows}
+
+    Overlapping(plan.context, WorkerSupervision(plan.context, "node", lambda: ["node"]))(units[0])
+    assert [unit.rows[0].failure for unit in units] == [None] * 3
 
 
 def test_a_run_on_s3_resumes_from_listings_as_from_requests(bucket, worked, monkeypatch):

@@ -54,6 +54,25 @@ def test_a_reedit_gives_a_skipped_row_a_new_prompt(tmp_path, worked):
             reedit(out, out, wrong, {})
 
 
+def test_a_reedit_never_drops_a_replacement_that_was_not_applied(tmp_path, worked):
+    out = str(tmp_path / "out")
+    api.run(manifest(tmp_path, [row(clip(tmp_path), "{caption} in fog", replace="dog -> wolf")]), out, **QUICK)
+    assert reedit(out, out, Reedit(failed=True), {}).improved == []
+    assert results(out)[0]["status"] == "skipped"
+
+
+@pytest.mark.parametrize("options", [{"sample": 1, "steps": 1}, {"negative_prompt": "red " * 80}])
+def test_a_partial_or_failed_run_leaves_the_exported_dataset_alone(options, tmp_path, worked, monkeypatch):
+    exports = []
+    monkeypatch.setattr("pipeline.workflows.dataset.export", lambda *arguments: exports.append(arguments))
+    clip(tmp_path / "videos")
+    clips, out = read_source(str(tmp_path / "videos"), (), edits_required=False), str(tmp_path / "out")
+    wanted = Dataset(recipes=["{caption} at night", "{caption} in fog"], export_to=str(tmp_path / "set"))
+    for settings in (QUICK, QUICK | options):
+        generate(clips, out, wanted, load_settings(**settings))
+        assert len(exports) == 1
+
+
 def test_a_dataset_keeps_the_best_candidate_and_new_thresholds_recompute_nothing(tmp_path, worked):
     clip(tmp_path / "videos")
     clips, out = read_source(str(tmp_path / "videos"), (), edits_required=False), str(tmp_path / "out")
