@@ -23,7 +23,7 @@ from pipeline.models import MINIATURE, resolve
 from pipeline.scoring.encoders import load_encoder
 from pipeline.stages.store import key_of
 
-FRAMES = 3
+FRAMES = 2
 FIRST_SEED = {"report": 0, "tune": 500}
 CONFIGS = PRESETS | {"quality, local": PRESETS["quality"] | {"scope": "local"}, "no control": NO_CONTROL} | ABLATIONS
 FIGURES = {"done": "Edits done", "kept": "Unedited area, dB", "flicker": "Flicker", "unchanged": "Unchanged prompt, dB"}
@@ -110,7 +110,7 @@ def edited(
     for name, method in configs.items():
         # Local blending is for object edits.
         for case in (c for c in scene if method.scope == "global" or c.is_object_edit):
-            file = files[name, case] = folder / f"{key_of(seed, case.target.caption, method.model_dump())}.npy"
+            file = files[name, case] = folder / f"{key_of(seed, FRAMES, case.target.caption, method.model_dump())}.npy"
             if not file.exists():
                 missing[method.inversion][file] = Edit(case.target.caption, method)
     for edits in missing.values():
@@ -152,7 +152,7 @@ def print_tables(scores: dict[str, dict[Case, dict[str, float]]]) -> None:
 
 
 def contact_sheet(videos: dict[str, dict[Case, Pixels]], file: Path, columns: int = 14) -> None:
-    """The middle frame of the first cases."""
+    """The last frame of the first cases."""
     shown = list(next(iter(videos.values())))[:columns]
     rows = {name: {c: draw(getattr(c, name), FRAMES)[0] for c in shown} for name in ("source", "target")} | videos
     sheet = Image.new("RGB", (150 + 68 * len(shown), 16 + 68 * len(rows)), "white")
@@ -162,7 +162,7 @@ def contact_sheet(videos: dict[str, dict[Case, Pixels]], file: Path, columns: in
         for x, case in enumerate(shown):
             pen.text((150 + 68 * x, 2), case.kind, "black", font_size=9)
             if case in row:
-                sheet.paste(Image.fromarray(row[case][FRAMES // 2]), (150 + 68 * x, 16 + 68 * y))
+                sheet.paste(Image.fromarray(row[case][-1]), (150 + 68 * x, 16 + 68 * y))
     sheet.save(file)
 
 

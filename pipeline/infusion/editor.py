@@ -14,6 +14,7 @@ from pipeline.infusion.backbone import Backbone
 from pipeline.infusion.denoising import Edit, EditTrack
 from pipeline.infusion.inversion import Inversion
 from pipeline.infusion.layout import Layout
+from pipeline.infusion.masks import keep_outside
 from pipeline.infusion.memory import free_bytes, window_size
 
 Pixels = NDArray[np.uint8]
@@ -127,14 +128,17 @@ class Editor:
 
     def _window(self, inversion: Inversion, tracks: Sequence[EditTrack], start: int, stop: int) -> Iterator[Edited]:
         began = time.perf_counter()
+        pixels = torch.tensor(self.clip.read(start, stop))
         if self.load_trajectory:
             source = inversion.of_trajectory(self.load_trajectory(start, stop))
         else:
-            source = inversion.of_frames(torch.tensor(self.clip.read(start, stop)))
+            source = inversion.of_frames(pixels)
             if self.save_trajectory:
                 self.save_trajectory(start, source.trajectory)
         invert_seconds = (time.perf_counter() - began) / len(tracks)
         for index, track in enumerate(tracks):
             latents, mask = track.denoise(source)
-            frames = self.backbone.decode(latents).numpy()
-            yield Edited(index, start, frames, mask[:, 0].cpu().numpy(), invert_seconds)
+            frames, mask = self.backbone.decode(latents), mask.cpu()
+            if track.method.scope == "local":
+                frames = keep_outside(mask, frames, pixels)
+            yield Edited(index, start, frames.numpy(), mask[:, 0].numpy(), invert_seconds)

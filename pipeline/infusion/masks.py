@@ -2,11 +2,17 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import adaptive_max_pool2d
+from torch.nn.functional import adaptive_max_pool2d, interpolate
 
 from pipeline.infusion.equations import extract_mask, fusion_weights
 from pipeline.infusion.layout import Layout
 from pipeline.infusion.method import Method
+
+
+def keep_outside(mask: Tensor, edited: Tensor, source: Tensor) -> Tensor:
+    """The source's own pixels from half a cell outside the mask: the VAE blurs and tints even latents that it keeps."""
+    inside = (2 * interpolate(mask.float(), edited.shape[1:3], mode="bilinear")).clamp(max=1)
+    return source.float().lerp(edited.float(), inside.movedim(1, 3)).round().to(torch.uint8)
 
 
 class Masks:

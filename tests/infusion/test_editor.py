@@ -133,6 +133,7 @@ def test_a_local_edit_changes_the_object_and_keeps_the_rest(backbone):
     assert [scene.caption for scene in Judge().sees(part.frames)] == [BLUE] * 2
     assert mask[cover == 1].mean() > 0.9 and mask[cover == 0].mean() < 0.3
     assert psnr(part.frames, source, ~mask) > 30
+    assert np.array_equal(part.frames[:, 0, 0], source[:, 0, 0])
 
 
 def test_with_an_unchanged_prompt_the_controls_reconstruct_better_than_none(backbone):

@@ -16,14 +16,17 @@ STEPS = 12
 SOURCE, EDIT = "a red circle on grass", "A purple triangle on grass, at night"
 
 
-def against_reference(make_pipe, source, edit, size):
-    editor = editor_for(Backbone(make_pipe(), CPU), edit, size=size, preset="paper", source=source, steps=STEPS)
+def against_reference(make_pipe, source, edit, size, frames=3):
+    editor = editor_for(
+        Backbone(make_pipe(), CPU), edit, frames=frames, size=size, preset="paper", source=source, steps=STEPS
+    )
     return editor, Reference(make_pipe()).edit(torch.from_numpy(editor.clip.pixels), source, edit, STEPS)[0]
 
 
 @pytest.fixture(scope="module")
 def paper():
-    return against_reference(miniature, SOURCE, EDIT, (56, 88))
+    """Both masks are small, so that each has places that the other lacks."""
+    return against_reference(miniature, SOURCE, "A purple triangle, on grass.", (56, 88))
 
 
 def test_paper_preset_matches_the_reference(paper, latents_of):
@@ -32,9 +35,9 @@ def test_paper_preset_matches_the_reference(paper, latents_of):
 
 
 def test_it_matches_with_words_removed_and_masks_from_a_coarser_level(latents_of):
-    editor, expected = against_reference(miniature, EDIT, SOURCE, (104, 112))
+    editor, expected = against_reference(miniature, EDIT, SOURCE, (104, 112), frames=2)
     assert editor.layout.mask_level == 1
-    assert relative_error(latents_of(editor, window=2)[0], expected) < 1e-4
+    assert relative_error(latents_of(editor, window=1)[0], expected) < 1e-4
 
 
 def test_it_matches_on_an_epsilon_checkpoint_in_stable_diffusions_layout(latents_of):
