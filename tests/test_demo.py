@@ -52,16 +52,16 @@ def test_the_demo_makes_the_edits_it_asks_for(tmp_path):
     assert read_results(str(tmp_path)).schema == SCHEMA
     table, judge = results(tmp_path), Judge()
     assert [r["edit_prompt"] for r in table] == [
-        "a blue circle on grass",
-        "a white circle on sand",
+        "a red cross on grass",
+        "a white cross on stone",
         "a yellow square on water at night",
         "a yellow triangle on water",
     ]
     for result in table:
         assert [scene.caption for scene in judge.sees(frames_of(tmp_path, result["edited_video"]))] == [
             result["edit_prompt"]
-        ] * 8
-        assert (result["frames"], result["width"], result["height"], result["duration"]) == (8, 64, 64, 1.0)
+        ] * 6
+        assert (result["frames"], result["width"], result["height"], result["duration"]) == (6, 64, 64, 1.0)
         assert (result["edit_accuracy"], result["source_edit_accuracy"]) == (1, 0)
         assert min(result["invert_seconds"], result["edit_seconds"], result["score_seconds"]) > 0
     assert None not in [table[0][metric] for metric in METRICS]

@@ -80,6 +80,7 @@ _QUALITY: dict[str, Any] = {
     "source_features": "inversion",
     "feature_form": "source",
     "self_fusion": "coarse",
+    "fusion_start": 0,
     "fusion_end": 0.5,
     "guidance_end": 0.5,
     "mask_margin": 0,

@@ -9,15 +9,15 @@ from pipeline.miniature.world import Scene, draw
 from pipeline.results import write_table
 from pipeline.video.writer import write_video
 
-FRAMES, FPS = 8, 8
+FRAMES, FPS = 6, 6
 SETTINGS: dict[str, Any] = {"model": "miniature", "captioner": "miniature", "scorer": "miniature"}
 CLIPS = {
-    "circle.mp4": Scene("red", "circle", "grass", seed=900),
+    "cross.mp4": Scene("yellow", "cross", "grass", seed=903),
     "square.mp4": Scene("yellow", "square", "water", seed=901),
 }
 EDITS = [
-    ("colour", "circle.mp4", "a red circle on grass", "a blue circle on grass", None, "local"),
-    ("two-concepts", "circle.mp4", "a red circle on grass", None, "red -> white; grass -> sand", None),
+    ("colour", "cross.mp4", "a yellow cross on grass", "a red cross on grass", None, "local"),
+    ("two-concepts", "cross.mp4", "a yellow cross on grass", None, "yellow -> white; grass -> stone", None),
     ("captioned-style", "square.mp4", None, "{caption} at night", None, None),
     ("captioned-shape", "square.mp4", None, None, "square -> triangle", None),
 ]

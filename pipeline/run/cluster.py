@@ -21,13 +21,25 @@ def connected() -> Iterator[bool]:
     theirs, address = ray.is_initialized(), os.environ.get("RAY_ADDRESS")
     if not theirs:
         embedded = {} if address else {"address": "local", "include_dashboard": False, "object_store_memory": 512 << 20}
-        ray.init(logging_level=logging.ERROR, log_to_driver=False, **embedded)
+        with _no_stderr():
+            ray.init(logging_level=logging.ERROR, log_to_driver=False, **embedded)
     _configure_data()
     try:
         yield theirs or bool(address)
     finally:
         if not theirs:
             ray.shutdown()
+
+
+@contextmanager
+def _no_stderr() -> Iterator[None]:
+    """Told to be quiet, Ray's core says so, past Python's logging."""
+    with open(os.dup(2), "wb") as stderr, open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(stderr.fileno(), 2)
 
 
 def _configure_data() -> None:
