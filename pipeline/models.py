@@ -46,20 +46,17 @@ def _local(role: Role, name: str) -> Path:
 
 
 def _snapshot(role: Role, name: str, revision: str | None, weights: bool) -> Path:
-    import huggingface_hub
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils import disable_progress_bars
 
-    huggingface_hub.utils.disable_progress_bars()
+    disable_progress_bars()
     patterns = (
         [*_TEXT, *_WEIGHTS.get(role, ["*.safetensors"])]
         if weights or role == "lora"
         else ["*config.json", "model_index.json"]
     )
     try:
-        return Path(
-            huggingface_hub.snapshot_download(
-                name, revision=revision, allow_patterns=patterns, ignore_patterns="onnx/*"
-            )
-        )
+        return Path(snapshot_download(name, revision=revision, allow_patterns=patterns, ignore_patterns="onnx/*"))
     except Exception as error:
         cause = str(error).strip().partition("\n")[0]
         raise UsageError(f"the {role} {name!r} is no local path, and can't be fetched from the hub: {cause}") from None

@@ -19,7 +19,7 @@ def free_ports(count):
 
 
 # Set on import, so that every Ray process and every cached file system sees the same server.
-PORT = int(os.environ.setdefault("INFUSION_TEST_S3_PORT", str(free_ports(1)[0])))
+PORT = int(os.environ.setdefault(f"INFUSION_S3_PORT_{os.getenv('PYTEST_XDIST_WORKER')}", str(free_ports(1)[0])))
 os.environ.update(
     AWS_ACCESS_KEY_ID="test-key",
     AWS_SECRET_ACCESS_KEY="test-secret",

@@ -78,6 +78,13 @@ def test_help_and_dry_run_import_nothing_heavy(tmp_path):
     assert not imports("run", table, tmp_path / "out", "--dry-run", *QUICK_OPTIONS) & {"torch", "ray"}
 
 
+def test_a_hub_model_that_cannot_be_had_is_one_line_in_a_fresh_process(tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    run = start("run", manifest(tmp_path, [row(clip(tmp_path))]), tmp_path / "out", "--model", "nobody/nothing")
+    (line,) = run.communicate()[0].splitlines()
+    assert run.returncode == 2 and "'nobody/nothing' is no local path, and can't be fetched" in line
+
+
 @pytest.mark.parametrize("how", ["SIGTERM", "budget"])
 def test_a_stopped_run_leaves_true_results(how, tmp_path):
     table = manifest(tmp_path, [row(clip(tmp_path), f"circle {n}") for n in range(400)])
