@@ -5,8 +5,8 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Iterable
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 import pyarrow as pa
 
@@ -20,13 +20,12 @@ from pipeline.run.plan import make_plan
 from pipeline.stages.store import edit_path, key_of, mask_path, source_path
 
 
-def touch(addresses: Iterable[str]) -> None:
-    def write(address: str) -> None:
-        fs, path = storage.locate(address)
-        fs.pipe_file(path, b"x")
-
-    with ThreadPoolExecutor(16) as pool:
-        list(pool.map(write, addresses))
+def touch(addresses: list[str]) -> None:
+    if storage.is_local(addresses[0]):
+        for address in addresses:
+            Path(address).write_bytes(b"x")
+    else:
+        storage.locate(addresses[0])[0].pipe(dict.fromkeys(addresses, b"x"), batch_size=64)
 
 
 def fill(folder: str, rows: int) -> None:
@@ -47,7 +46,8 @@ def fill(folder: str, rows: int) -> None:
         row.records["edit"] = {"invert_seconds": 4.0, "unsafe": False, "files": files, "seconds": 12.0}
         unit.catch_up(plan.catalog, plan.context)
         row.records["score"] = {"result": dict.fromkeys(METRICS, 1 / 3), "seconds": 1.0}
-    touch(f"{out}/{path}" for row in plan.rows for record in row.records.values() for path in record.get("files", ()))
+    records = (record for row in plan.rows for record in row.records.values())
+    touch([f"{out}/{path}" for record in records for path in record.get("files", ())])
     plan.catalog.save(plan.units)
 
 

@@ -100,6 +100,13 @@ def measure(case: Case, video: Pixels, judge: Judge) -> dict[str, float]:
     return {name: float(value) for name, value in figures.items()}
 
 
+def is_for(method: Method, case: Case) -> bool:
+    """Local blending is for object edits. No control at all is the baseline for reconstruction."""
+    if method == Method(**NO_CONTROL):
+        return case.kind == "unchanged"
+    return method.scope == "global" or case.is_object_edit
+
+
 def edited(
     backbone: Backbone, seed: int, configs: dict[str, Method], folder: Path
 ) -> Iterator[tuple[str, Case, Pixels]]:
@@ -108,8 +115,7 @@ def edited(
     files = {}
     missing: dict[object, dict[Path, Edit]] = defaultdict(dict)
     for name, method in configs.items():
-        # Local blending is for object edits.
-        for case in (c for c in scene if method.scope == "global" or c.is_object_edit):
+        for case in (case for case in scene if is_for(method, case)):
             file = files[name, case] = folder / f"{key_of(seed, FRAMES, case.target.caption, method.model_dump())}.npy"
             if not file.exists():
                 missing[method.inversion][file] = Edit(case.target.caption, method)

@@ -40,7 +40,9 @@ class Estimate:
     def __str__(self) -> str:
         basis = "at this folder's measured speed" if self.measured else "at an assumed A100 speed"
         cost = f": {self.edits:,} to edit, about {self.frames:,} frames and {self.gpu_hours:.2g} GPU-hours {basis}"
-        return f"{self.rows:,} rows, {self.done:,} already done, {self.to_do:,} to do" + (cost if self.edits else "")
+        return f"{self.rows:,} row{'s' if self.rows != 1 else ''}, {self.done:,} already done, {self.to_do:,} to do" + (
+            cost if self.edits else ""
+        )
 
 
 def estimate(plan: Plan, to_do: list[Unit]) -> Estimate:
