@@ -52,7 +52,7 @@ class EditTrack(Track):
             else:
                 prediction = self.predict(latents, step)[0]
             latents = self.ddim.denoise(latents, prediction, step)
-            if method.scope == "local" and step >= method.fusion_steps.start:
+            if step in method.blend_steps:
                 latents = torch.where(self.masks.edited(), latents, source.trajectory[step + 1])
         del self.source
         return latents, self.masks.edited()

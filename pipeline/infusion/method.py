@@ -25,7 +25,7 @@ class Method(BaseModel):
     feature_layers: int = Field(6, ge=0, description="Decoder resnets that take injected features")
     feature_form: Literal["difference", "source"] = Field("difference", description="Inject f − f*, or f")
     key_value_end: Share = Field(0.24, description="Key and value injection runs from `feature_end` to here")
-    fusion_start: Share = Field(0.24, description="Attention fusion, and `local` blending, start here")
+    fusion_start: Share = Field(0.24, description="Attention fusion starts here")
     fusion_end: Share = Field(1.0, description="Attention fusion ends here, and the masks stop changing")
     self_fusion: Literal["printed", "union", "coarse", "off"] = Field(
         "printed", description="Eq. 8–9 as printed; with one mask; with one mask and only up to twice its resolution"
@@ -55,6 +55,11 @@ class Method(BaseModel):
     @property
     def mask_steps(self) -> range:
         return range(self.fusion_steps.stop)
+
+    @property
+    def blend_steps(self) -> range:
+        """As in FateZero, blending waits a fifth of the steps, for the masks to form."""
+        return range(self.step_at(0.2), self.steps if self.scope == "local" else 0)
 
     @property
     def guided_steps(self) -> range:
