@@ -6,7 +6,7 @@ demo: .venv/ready
 	.venv/bin/infusion demo out/demo
 
 test: .venv/ready
-	.venv/bin/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	.venv/bin/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder -m 'not slow'
 
 lint: .venv/ready
 	.venv/bin/ruff check .

@@ -70,8 +70,10 @@ def test_a_run_survives_every_fault_with_at_most_one_rerun(seed, stormy, bucket,
         row(video, edit) for video in videos[:14] for edit in ("a blue circle", "a red square")[: rng.randint(1, 2)]
     ]
     good[0]["edit_prompt"] = "dawdle at ingest"
-    # One fault of the two is at the editor, in company with sound rows.
-    stages = dict(zip(("crash", "hang"), rng.sample(["edit", "ingest"], 2), strict=True))
+    # In the long form one fault of the two is at the editor, in company with sound rows. Each death reloads its model.
+    stages = dict(
+        zip(("crash", "hang"), rng.sample(["edit" if len(SEEDS) > 1 else "ingest", "ingest"], 2), strict=True)
+    )
     bad = [
         row(videos[n if at == "edit" else -n], f"{fault} at {at}") for n, (fault, at) in enumerate(stages.items(), 1)
     ]
