@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from pipeline import storage
@@ -63,6 +64,8 @@ def cause(error: str) -> str:
 def redacted_column(column: pa.ChunkedArray, how: Callable[[str], str]) -> pa.ChunkedArray | pa.Array:
     """A user's own column, of any type, with its URLs redacted."""
     if "string" not in str(column.type):
+        return column
+    if column.type in (pa.string(), pa.large_string()) and not pc.any(pc.match_substring(column, "://")).as_py():
         return column
     values = column.to_pylist()
     return column if (clean := storage.redacted(values, how)) == values else pa.array(clean, column.type)
