@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -15,6 +15,7 @@ from pipeline.stages.store import Record, Store, encode
 from pipeline.stages.unit import STAGES, Unit
 
 MEDIA = ("sources", "edits", "masks")
+BATCH = 4096
 
 
 class Catalog(Store):
@@ -22,18 +23,16 @@ class Catalog(Store):
 
     def __init__(self, out: str) -> None:
         super().__init__(out)
-        self.index: dict[str, bytes] = {}
-        with suppress(FileNotFoundError, pa.ArrowException, OSError):
-            stored = pq.ParquetFile(
-                io.BytesIO(storage.read(f"{out}/records/index.parquet")), page_checksum_verification=True
-            )
-            for batch in stored.iter_batches():
-                self.index.update(zip(*batch.to_pydict().values(), strict=True))
+        # Listings come first, so that the index can reuse the memory that their full entries take.
         self.sizes = {
             f"{folder}/{name}": entry["size"]
             for folder in MEDIA
             for name, entry in storage.list_folder(f"{out}/{folder}").items()
         }
+        self.index: dict[str, Record] = {}
+        """Rows share these records, and change none."""
+        with suppress(OSError, ValueError, pa.ArrowException):
+            self.index.update(_read_index(f"{out}/records/index.parquet"))
         self.unindexed: set[str] | None = set()
         """Keys that are worth a request; None for any."""
 
@@ -45,8 +44,8 @@ class Catalog(Store):
             self.unindexed = {name.removesuffix(".json") for names in listings for name in names}
 
     def record(self, stage: str, key: str) -> Record | None:
-        if key in self.index and self._is_whole(record := json.loads(self.index[key])):
-            return dict(record)
+        if key in self.index and self._is_whole(self.index[key]):
+            return self.index[key]
         return super().record(stage, key) if self.unindexed is None or key in self.unindexed else None
 
     def save(self, units: Iterable[Unit]) -> None:
@@ -54,11 +53,20 @@ class Catalog(Store):
         known, changed = self.index, False
         for row in (row for unit in units for row in unit.rows):
             for stage, record in row.records.items():
-                if "error" not in record and known.get(row.keys[stage]) != (data := encode(record)):
-                    known[row.keys[stage]], changed = data, True
+                if "error" not in record and known.get(row.keys[stage]) != record:
+                    known[row.keys[stage]], changed = record, True
         if changed:
-            columns = {"key": pa.array(known, pa.large_string()), "record": pa.array(known.values(), pa.large_binary())}
-            write_table(pa.table(columns), f"{self.out}/records/index.parquet")
+            records = pa.array(map(encode, known.values()), pa.large_binary(), size=len(known))
+            table = pa.table({"key": pa.array(known, pa.large_string()), "record": records})
+            write_table(table, f"{self.out}/records/index.parquet")
 
     def _size(self, path: str) -> Any:
         return self.sizes.get(path)
+
+
+def _read_index(address: str) -> Iterator[tuple[str, Record]]:
+    stored = pq.ParquetFile(io.BytesIO(storage.read(address)), page_checksum_verification=True)
+    for batch in stored.iter_batches(BATCH, use_threads=False):
+        keys, records = batch.to_pydict().values()
+        # Records that are parsed in one call share their field names, which are otherwise half their size.
+        yield from zip(keys, json.loads(b"[%b]" % b",".join(records)), strict=True)
