@@ -46,7 +46,9 @@ class Worker:
         self.stage(unit)
         self.seconds.inc(time.perf_counter() - began, {"stage": name})
         for worked in waiting:
-            self.rows.inc(1, {"stage": name, "outcome": worked.status if worked.failure else "done"})
+            # Catching up may have found a later stage's failure, which is not this one's.
+            outcome = worked.status if worked.failure and worked.failure.stage == name else "done"
+            self.rows.inc(1, {"stage": name, "outcome": outcome})
         # A clip stays whole until it has its caption, so that it is read and captioned once.
         return map(pack, [unit] if unit.waiting_for("caption") else unit.split(self.stage.settings.edits_per_unit))
 

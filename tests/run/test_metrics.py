@@ -1,0 +1,55 @@
+"""What Prometheus would read from a real Ray."""
+
+import re
+import subprocess
+import sys
+from collections import Counter
+
+import requests
+
+from pipeline.config import load_settings
+from pipeline.manifest.reading import read_manifest
+from pipeline.run.folder import Memory
+from pipeline.run.plan import make_plan
+from pipeline.run.summary import record_start
+from tests.cluster import Cluster, wait_for
+from tests.runs import QUICK, clip, manifest, row
+
+
+def ingest_on_ray(table, out):
+    """The one stage that loads no model. Prints the metrics port."""
+    import ray
+
+    from pipeline.run import cluster, tasks, workers
+
+    plan = make_plan(read_manifest(table), load_settings(**QUICK), out, "run", Memory(out))
+    record_start(plan.context)
+    with cluster.connected():
+        list(tasks.stream(tasks.dataset_of(plan.units).flat_map(workers.ingest, fn_args=[plan.context])))
+        print(ray.nodes()[0]["MetricsExportPort"])
+
+
+def scrape(port):
+    """Each of our counters by name and labels, summed over the workers."""
+    sums, page = Counter(), requests.get(f"http://127.0.0.1:{port}/metrics")
+    page.raise_for_status()
+    for name, labels, value in re.findall(r"^ray_infusion_stage_(\w+)_total\{(.*)\} (\S+)$", page.text, re.MULTILINE):
+        sums[name, *re.findall(r'\b(?:outcome|stage)="(\w+)"', labels)] += float(value)
+    return sums
+
+
+def test_stage_counters_reach_rays_metrics_endpoint(tmp_path):
+    (tmp_path / "corrupt.mp4").write_bytes(b"not a video")
+    rows = [row(clip(tmp_path, f"{n}.mp4", seed=n)) for n in range(4)]
+    rows += [row("0.mp4", "", replace="swan -> duck"), row("corrupt.mp4")]
+    with Cluster(RAY_metrics_report_interval_ms="1000") as cluster:
+        driver = cluster.driver("-m", __name__, manifest(tmp_path, rows), tmp_path / "out", stdout=subprocess.PIPE)
+        port = int(driver.communicate(timeout=240)[0].split()[-1])
+        wait_for(lambda: sum(n for (name, *_), n in scrape(port).items() if name == "rows") >= len(rows), 60)
+        sums = scrape(port)
+    assert sums.pop(("seconds", "ingest")) > 0
+    assert sums == {("rows", "done", "ingest"): 5, ("rows", "failed", "ingest"): 1}
+
+
+if __name__ == "__main__":
+    ingest_on_ray(*sys.argv[1:])
