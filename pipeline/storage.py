@@ -4,6 +4,7 @@ import errno
 import io
 import os
 import re
+import shutil
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator
@@ -25,7 +26,7 @@ _SECRET = re.compile(r"(?<=://)[^/@\s]+@|(?P<url>https?://[^\s?]+)\?[^\s'\"]*", 
 _SIGNED = re.compile(
     r"://[^/@\s]+@|[?&][\w-]*(sig|signature|token|key|secret|credential|auth|password)\w*=", re.IGNORECASE
 )
-_LASTING = (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError, ValueError)
+_LASTING = (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError, ValueError, StorageFull)
 
 
 def is_local(address: str) -> bool:
@@ -97,6 +98,18 @@ def _is_passing(error: BaseException) -> bool:
     return isinstance(error, Exception) and not isinstance(error, _LASTING) and "Credential" not in type(error).__name__
 
 
+@contextmanager
+def _writing_to(place: str | Path) -> Iterator[None]:
+    """Turns a full disk into an error that says where to make room."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        advice = "make room, then run the same command to go on"
+        raise StorageFull(redact(f"can't write to {place}: {os.strerror(error.errno)}; {advice}")) from None
+
+
 def _call(address: str, action: Callable[[Any, str], T]) -> T:
     """Raises FileNotFoundError, or StorageError for anything else."""
     fs, path = locate(address)
@@ -109,11 +122,12 @@ def _call(address: str, action: Callable[[Any, str], T]) -> T:
             stop=tenacity.stop_after_delay(RETRY_SECONDS),
             reraise=True,
         )(action, fs, path)
+    except StorageFull:
+        raise
     except Exception as error:
         if isinstance(error, FileNotFoundError) and not _is_passing(error):
             raise FileNotFoundError(errno.ENOENT, "no such file", redact(address)) from None
-        full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
-        raise (StorageFull if full else StorageError)(redact(f"{address}: {error.__cause__ or error}")) from None
+        raise StorageError(redact(f"{address}: {error.__cause__ or error}")) from None
 
 
 def info(address: str) -> dict[str, Any]:
@@ -140,7 +154,7 @@ def read(address: str) -> bytes:
 
 
 def download(address: str, file: Path) -> Path:
-    _call(address, lambda fs, path: fs.get_file(path, str(file)))
+    _call(address, _writing_to(file.parent)(lambda fs, path: fs.get_file(path, str(file))))
     return file
 
 
@@ -196,7 +210,7 @@ def _publish(address: str, send: Callable[[Any, str], object]) -> None:
         finally:
             partial.unlink(missing_ok=True)
 
-    _call(address, whole_or_absent if is_local(address) else send)
+    _call(address, _writing_to(address)(whole_or_absent if is_local(address) else send))
 
 
 def write(address: str, data: bytes) -> None:
@@ -215,5 +229,14 @@ def remove(address: str) -> None:
 @contextmanager
 def scratch() -> Iterator[Path]:
     """A temporary local folder."""
-    with tempfile.TemporaryDirectory(prefix="infusion-") as folder:
+    with _writing_to(tempfile.gettempdir()), tempfile.TemporaryDirectory(prefix="infusion-") as folder:
         yield Path(folder)
+
+
+def require_room(folder: str, size: int) -> None:
+    """Raises StorageFull if a local folder can't take so many bytes. Other faults are left to whoever writes there."""
+    with suppress(OSError), _writing_to(folder):
+        # Only a write is proof: some mounts report no size, and root may use blocks that are not counted as free.
+        if is_local(folder) and shutil.disk_usage(folder).free < size:
+            with tempfile.TemporaryFile(dir=folder) as trial:
+                trial.write(bytes(size))

@@ -11,8 +11,11 @@ import ray.data
 from ray.core.generated.autoscaler_pb2 import GetClusterStatusReply
 from ray.experimental.internal_kv import internal_kv_get_gcs_client
 
+from pipeline import storage
+
 # An autoscaler looks at the cluster every five seconds.
 VERDICT_SECONDS = 15
+ROOM_TO_START = 16 << 20
 
 
 @contextmanager
@@ -21,6 +24,9 @@ def connected() -> Iterator[bool]:
     theirs, address = ray.is_initialized(), os.environ.get("RAY_ADDRESS")
     if not theirs:
         embedded = {} if address else {"address": "local", "include_dashboard": False, "object_store_memory": 512 << 20}
+        if embedded:
+            # With no room for its own files, Ray waits half a minute and then names another cause.
+            storage.require_room(os.environ.get("RAY_TMPDIR", os.environ.get("TMPDIR", "/tmp")), ROOM_TO_START)
         with _no_stderr():
             ray.init(logging_level=logging.ERROR, log_to_driver=False, **embedded)
     _configure_data()

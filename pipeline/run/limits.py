@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from pipeline.config import Settings
-from pipeline.errors import InfusionError
+from pipeline.errors import InfusionError, StorageFull
 from pipeline.results import cause
 from pipeline.stages.unit import Unit
 
@@ -50,7 +50,7 @@ class Limits:
             self._streak = 0
         for failure in failures:
             if failure.ends_run:
-                raise InfusionError(f"{failure.error}; make room, then run the same command to go on")
+                raise StorageFull(failure.error)
         if failures:
             why = cause(failures[0].error)
             self._cause, self._streak = why, self._streak + 1 if why == self._cause else 1

@@ -1,6 +1,5 @@
 """What all stages share: every row comes out exactly once, and errors are rows."""
 
-import errno
 import logging
 import time
 import traceback
@@ -53,6 +52,8 @@ class Stage:
             try:
                 self._attempt(unit, waiting)
                 return
+            except StorageFull:
+                raise
             except Exception:
                 logger.info("%s failed for several edits at once; trying each alone", self.name)
         for key, rows in waiting.items():
@@ -63,6 +64,8 @@ class Stage:
                     self._attempt(unit, {key: rows})
             except BadInput as error:
                 self._record(key, rows, {"error": describe(error)})
+            except StorageFull:
+                raise
             except Exception as error:
                 self._fail(rows, error)
 
@@ -85,7 +88,7 @@ class Stage:
 
     def _fail(self, rows: list[Row], error: Exception) -> None:
         """A passing failure is not stored, so the next run tries again."""
-        full = isinstance(error, StorageFull) or getattr(error, "errno", None) == errno.ENOSPC
+        full = isinstance(error, StorageFull)
         if not isinstance(error, InfusionError | OSError):
             logger.error("%s", storage.redact("".join(traceback.format_exception(error))))
         for row in rows:

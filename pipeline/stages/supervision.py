@@ -2,6 +2,7 @@
 
 import faulthandler
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
@@ -9,6 +10,8 @@ from contextlib import contextmanager
 from pipeline import storage
 from pipeline.stages.store import encode, read_json
 from pipeline.stages.unit import Context
+
+LEAST_ROOM = 1 << 16
 
 
 class Supervision:
@@ -29,7 +32,7 @@ class WorkerSupervision(Supervision):
     """An attempt leaves a marker that only the worker's death keeps in place. A stall is turned into a death."""
 
     def __init__(self, context: Context, node: str, live_nodes: Callable[[], Collection[str]]) -> None:
-        self.folder = f"{context.out}/runs/{context.run}/attempts"
+        self.out, self.folder = context.out, f"{context.out}/runs/{context.run}/attempts"
         self.node, self.live_nodes, self.patience = node, live_nodes, context.settings.stall_seconds
         self.earlier: dict[str, list[str]] = {}
         self.armed_at: float | None = None
@@ -56,6 +59,9 @@ class WorkerSupervision(Supervision):
     def progress(self) -> None:
         if self.armed_at is not None and time.monotonic() - self.armed_at > 1:
             self._arm()
+            # An edit can take many minutes, and would otherwise meet a full disk only when it is stored.
+            for folder in (self.out, tempfile.gettempdir()):
+                storage.require_room(folder, LEAST_ROOM)
 
     def _arm(self) -> None:
         self.armed_at = time.monotonic()

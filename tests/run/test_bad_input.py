@@ -173,8 +173,8 @@ def test_a_full_disk_ends_the_run_and_leaves_no_partial_file(tmp_path, worked, m
 
     with monkeypatch.context() as patch:
         patch.setattr(storage.os, "fsync", full)
-        with pytest.raises(InfusionError, match="No space left"):
+        with pytest.raises(InfusionError, match=r"No space left.*make room") as caught:
             api.run(table, tmp_path / "out", **QUICK)
     assert not [file for file in (tmp_path / "out").rglob("*") if file.is_file()]
     with pytest.raises(InfusionError, match="make room"):
-        Limits(Settings()).watch_failures(failed("No space left on device", lasting=False, ends_run=True))
+        Limits(Settings()).watch_failures(failed(str(caught.value), lasting=False, ends_run=True))
