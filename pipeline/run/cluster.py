@@ -15,7 +15,7 @@ from pipeline import storage
 
 # An autoscaler looks at the cluster every five seconds.
 VERDICT_SECONDS = 15
-ROOM_TO_START = 16 << 20
+ROOM_FOR_RAY = 4 << 20
 
 
 @contextmanager
@@ -24,9 +24,7 @@ def connected() -> Iterator[bool]:
     theirs, address = ray.is_initialized(), os.environ.get("RAY_ADDRESS")
     if not theirs:
         embedded = {} if address else {"address": "local", "include_dashboard": False, "object_store_memory": 512 << 20}
-        if embedded:
-            # With no room for its own files, Ray waits half a minute and then names another cause.
-            storage.require_room(os.environ.get("RAY_TMPDIR", os.environ.get("TMPDIR", "/tmp")), ROOM_TO_START)
+        require_room()
         with _no_stderr():
             ray.init(logging_level=logging.ERROR, log_to_driver=False, **embedded)
     _configure_data()
@@ -35,6 +33,11 @@ def connected() -> Iterator[bool]:
     finally:
         if not theirs:
             ray.shutdown()
+
+
+def require_room() -> None:
+    """With no room for its own files, Ray times out on starting, or starts workers that die for ever."""
+    storage.require_room(os.environ.get("RAY_TMPDIR", os.environ.get("TMPDIR", "/tmp")), ROOM_FOR_RAY)
 
 
 @contextmanager

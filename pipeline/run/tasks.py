@@ -34,6 +34,8 @@ def dataset_of(items: Sequence[object]) -> Any:
 
 def stream(data: Any) -> Generator[Any]:
     """Each item as it is finished, and None after each second without one. Closing it stops the work."""
+    from pipeline.run.cluster import require_room
+
     arrivals: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
     def consume() -> None:
@@ -52,6 +54,7 @@ def stream(data: Any) -> Generator[Any]:
             try:
                 arrival = arrivals.get(timeout=1)
             except queue.Empty:
+                require_room()
                 yield None
                 continue
             if arrival is None:

@@ -4,13 +4,16 @@ import os
 import subprocess
 import sys
 import tempfile
+import threading
 from contextlib import suppress
+from types import SimpleNamespace
 
 import pytest
 
 from pipeline import api, storage
 from pipeline.errors import StorageFull
 from pipeline.run.status import status
+from pipeline.run.tasks import stream
 from pipeline.stages.edit import InvertAndEdit
 from pipeline.stages.supervision import WorkerSupervision
 from pipeline.stages.unit import Context
@@ -22,7 +25,7 @@ ADVICE = "No space left on device; make room, then run the same command to go on
 @pytest.fixture
 def disk(tmp_path):
     (folder := tmp_path / "disk").mkdir()
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2m", "tmpfs", folder], capture_output=True).returncode:
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", folder], capture_output=True).returncode:
         pytest.skip("needs the right to mount a tmpfs")
     yield folder
     subprocess.run(["umount", "--lazy", folder], check=True)
@@ -93,6 +96,16 @@ def test_ray_is_not_started_on_a_full_disk(disk, tmp_path):
     command = [sys.executable, "-m", "jobs.edit", table, tmp_path / "out", *QUICK_OPTIONS]
     ended = subprocess.run(command, env=os.environ | {"RAY_TMPDIR": str(disk)}, capture_output=True, text=True)
     assert (ended.returncode, ended.stderr.splitlines()[1:]) == (1, [f"error: can't write to {disk}: {ADVICE}"])
+
+
+def test_the_driver_stops_waiting_for_ray_once_its_disk_is_full(disk, monkeypatch):
+    monkeypatch.setenv("RAY_TMPDIR", str(disk))
+    stuck = SimpleNamespace(iter_batches=lambda **_: threading.Event().wait(), _current_executor=None)
+    arrivals = stream(stuck)
+    assert next(arrivals) is None
+    fill(disk)
+    with pytest.raises(StorageFull, match=ADVICE):
+        next(arrivals)
 
 
 def test_a_download_to_a_full_disk_is_not_retried_or_blamed_on_the_server(disk, bucket):
