@@ -1,6 +1,7 @@
 """Time and memory to plan a manifest that is 99% done, each row with a video of its own."""
 
 import argparse
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -58,12 +59,14 @@ def main() -> None:
     args = parser.parse_args()
     folder = f"{storage.absolute(args.folder)}/{args.rows}"
     if not storage.exists(f"{folder}/out/records/index.parquet"):
-        with ProcessPoolExecutor(1) as pool:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             pool.submit(fill, folder, args.rows).result()
     options = [f"--{name}={value}" for name, value in SETTINGS.items()]
     command = [sys.executable, "-m", "jobs.edit", f"{folder}/manifest.parquet", f"{folder}/out", "--dry-run", *options]
     began = time.perf_counter()
-    _, _, usage = os.wait4(subprocess.Popen(command).pid, 0)
+    _, status, usage = os.wait4(subprocess.Popen(command).pid, 0)
+    if status:
+        sys.exit("planning failed")
     cpu = usage.ru_utime + usage.ru_stime
     print(f"{time.perf_counter() - began:.1f} s, {cpu:.1f} s of CPU, {usage.ru_maxrss / 1024:.0f} MB at the peak")
 
