@@ -3,7 +3,7 @@
 import io
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -79,8 +79,15 @@ def read_results(out: str, columns: list[str] | None = None) -> pa.Table:
 
 
 def write_table(table: pa.Table, address: str) -> None:
+    write_batches([table], table.schema, address)
+
+
+def write_batches(batches: Iterable[pa.RecordBatch | pa.Table], schema: pa.Schema, address: str) -> None:
+    """One Parquet file, with only one batch at a time uncompressed in memory."""
     sink = io.BytesIO()
-    pq.write_table(table, sink, compression="zstd", write_page_checksum=True)
+    with pq.ParquetWriter(sink, schema, compression="zstd", write_page_checksum=True) as writer:
+        for batch in batches:
+            writer.write(batch)
     storage.write(address, sink.getvalue())
 
 

@@ -4,17 +4,19 @@ import io
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pipeline import storage
-from pipeline.results import write_table
+from pipeline.results import write_batches
 from pipeline.stages.store import Record, Store, encode
 from pipeline.stages.unit import STAGES, Unit
 
 MEDIA = ("sources", "edits", "masks")
+INDEX = pa.schema({"key": pa.large_string(), "record": pa.large_binary()})
 BATCH = 4096
 
 
@@ -56,12 +58,16 @@ class Catalog(Store):
                 if "error" not in record and known.get(row.keys[stage]) != record:
                     known[row.keys[stage]], changed = record, True
         if changed:
-            records = pa.array(map(encode, known.values()), pa.large_binary(), size=len(known))
-            table = pa.table({"key": pa.array(known, pa.large_string()), "record": records})
-            write_table(table, f"{self.out}/records/index.parquet")
+            write_batches(_index_batches(known), INDEX, f"{self.out}/records/index.parquet")
 
     def _size(self, path: str) -> Any:
         return self.sizes.get(path)
+
+
+def _index_batches(index: dict[str, Record]) -> Iterator[pa.RecordBatch]:
+    entries = iter(index.items())
+    while batch := dict(islice(entries, BATCH)):
+        yield pa.record_batch([list(batch), list(map(encode, batch.values()))], INDEX)
 
 
 def _read_index(address: str) -> Iterator[tuple[str, Record]]:
