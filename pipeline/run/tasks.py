@@ -4,6 +4,7 @@ import pickle
 import queue
 import re
 import threading
+import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -16,6 +17,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 ROWS_A_TABLE = 500
+STOP_SECONDS = 10
 
 
 def one_row_a_block(data: Any) -> Any:
@@ -48,7 +50,9 @@ def stream(data: Any) -> Generator[Any]:
         except BaseException as error:
             arrivals.put(error)
 
-    threading.Thread(target=consume, daemon=True).start()
+    executors = _executors_of(data)
+    consumer = threading.Thread(target=consume, daemon=True)
+    consumer.start()
     try:
         while True:
             try:
@@ -63,9 +67,24 @@ def stream(data: Any) -> Generator[Any]:
                 raise InfusionError(_last_words(arrival)) from arrival
             yield pickle.loads(arrival)
     finally:
-        # Ray has no public way to stop a running dataset.
-        if data._current_executor:
-            data._current_executor.shutdown(force=True)
+        # An executor that is still starting ignores a shutdown. One left running would start a new Ray when ours ends.
+        deadline = time.monotonic() + STOP_SECONDS
+        while consumer.is_alive() and time.monotonic() < deadline:
+            for executor in executors:
+                executor.shutdown(force=True)
+            consumer.join(0.1)
+
+
+def _executors_of(data: Any) -> list[Any]:
+    """Filled as they are made. Ray has no public way to stop a dataset, and keeps its executor only after a row."""
+    executors, create = [], data._create_executor
+
+    def create_and_keep() -> Any:
+        executors.append(create())
+        return executors[-1]
+
+    data._create_executor = create_and_keep
+    return executors
 
 
 def _last_words(error: BaseException) -> str:

@@ -100,12 +100,15 @@ def test_ray_is_not_started_on_a_full_disk(disk, tmp_path):
 
 def test_the_driver_stops_waiting_for_ray_once_its_disk_is_full(disk, monkeypatch):
     monkeypatch.setenv("RAY_TMPDIR", str(disk))
-    stuck = SimpleNamespace(iter_batches=lambda **_: threading.Event().wait(), _current_executor=None)
+    stopped = threading.Event()
+    stuck = SimpleNamespace(_create_executor=lambda: SimpleNamespace(shutdown=lambda force: stopped.set()))
+    stuck.iter_batches = lambda **_: stuck._create_executor() and stopped.wait() and []
     arrivals = stream(stuck)
     assert next(arrivals) is None
     fill(disk)
     with pytest.raises(StorageFull, match=ADVICE):
         next(arrivals)
+    assert stopped.is_set()
 
 
 def test_a_download_to_a_full_disk_is_not_retried_or_blamed_on_the_server(disk, bucket):
