@@ -79,7 +79,7 @@ def is_cut_short(container: InputContainer, file: io.BufferedReader) -> bool:
     match container.format.name.partition(",")[0]:
         case "mov":
             lasts = [stream.index_entries[-1] for stream in container.streams if len(stream.index_entries)]
-            return any(entry.pos + entry.size > size for entry in lasts)
+            return any(entry.pos + entry.size > size for entry in lasts) or _fragments_end(file) > size
         case "matroska":
             return _segment_end(head) > size
         case "avi":
@@ -96,7 +96,22 @@ def is_cut_short(container: InputContainer, file: io.BufferedReader) -> bool:
             return all(size % packet for packet in (188, 192, 204))
         case "gif":
             return not _read_at(file, max(size - 256, 0), 256).rstrip(b"\0\r\n ").endswith(b"\0;")
+        case "apng":
+            return b"IEND" not in _read_at(file, max(size - 256, 0), 256)
     return False
+
+
+def _fragments_end(file: io.BufferedReader) -> int:
+    """Where an mp4's segment index (`sidx`), as in DASH, says that its fragments end; 0 if it has none."""
+    position = 0
+    while (head := _read_at(file, position, 40))[4:8] != b"sidx":
+        if (length := int.from_bytes(head[:4])) < 8 or head[4:8] in (b"moof", b"mdat"):
+            return 0
+        position += length
+    offset, table = (head[24:28], 32) if head[8:9] == b"\0" else (head[28:36], 40)
+    entries = _read_at(file, position + table, 12 * int.from_bytes(head[table - 2 : table]))
+    sizes = (int.from_bytes(entries[at : at + 4]) & 0x7FFFFFFF for at in range(0, len(entries), 12))
+    return position + int.from_bytes(head[:4]) + int.from_bytes(offset) + sum(sizes)
 
 
 def _segment_end(head: bytes) -> int:

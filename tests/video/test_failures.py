@@ -67,6 +67,22 @@ def test_a_download_that_stopped(suffix, tmp_path, refused):
         refused(source, "truncated|damaged")
 
 
+@pytest.mark.parametrize(
+    ("name", "codec", "marker", "extra"),
+    [
+        ("a.mp4", (), b"moof", {"muxer": {"movflags": "frag_keyframe+dash+global_sidx+skip_trailer"}}),
+        ("a.mp4", (), b"moof", {"muxer": {"movflags": "frag_keyframe+dash+global_sidx"}, "sound": {}}),
+        ("a.apng", ("apng", "rgb24"), b"fcTL", {}),
+    ],
+)
+def test_a_download_that_stopped_between_two_parts(name, codec, marker, extra, tmp_path, refused):
+    source = video(tmp_path / name, 30, *codec, options={"g": "5"}, **extra)
+    assert ingest(str(source), tmp_path / "whole.mp4", ClipSpec()).frames == 30
+    whole = source.read_bytes()
+    source.write_bytes(whole[: whole.rindex(marker) - 4])
+    refused(source, "truncated")
+
+
 @pytest.mark.parametrize("suffix", ["mp4", "mkv", "avi", "ts"])
 @pytest.mark.parametrize("hole", [(0.4, 0.5), (0.4, 1)], ids=["middle", "tail"])
 def test_a_download_with_a_hole(suffix, hole, tmp_path, refused):
