@@ -152,7 +152,9 @@ def hlg(light):
 def coded(path, signals, transfer, primaries=9):
     tags = {"colorspace": 9 if primaries == 9 else 1, "color_primaries": primaries, "color_trc": transfer}
     frames = [(signal * 65535).round().astype(np.uint16) for signal in signals]
-    return video(path, frames, "libx265", "yuv420p10le", tags=tags, options={"qp": "4", "preset": "ultrafast"})
+    # With B-frames on, x265 gives a clip of one or two frames decoding times that vary from run to run.
+    options = {"qp": "4", "preset": "ultrafast", "bf": "0"}
+    return video(path, frames, "libx265", "yuv420p10le", tags=tags, options=options)
 
 
 @pytest.mark.parametrize(
