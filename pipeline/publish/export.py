@@ -67,9 +67,8 @@ def export(
         raise UsageError("the validation and test shares must be 0 or more, and add up to 1 at most")
     out, destination = storage.absolute(out), storage.absolute(destination)
 
-    judged = select(read_results(out), thresholds)
-    verdicts = samples.place(judged, validation, test)
-    splits = samples.gather(out, judged, verdicts, audio)
+    verdicts = samples.place(select(read_results(out), thresholds), validation, test)
+    splits = samples.gather(out, verdicts, audio)
     layout = formats.videofolder(splits) if format == "videofolder" else formats.webdataset(splits, shard_bytes)
     counts = dict.fromkeys(samples.SPLITS, 0) | {split.name: len(split.pairs) for split in splits}
     shares = {"train": 1 - validation - test, "validation": validation, "test": test}

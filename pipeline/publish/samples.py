@@ -10,10 +10,8 @@ import av
 import pyarrow as pa
 
 from pipeline import storage
-from pipeline.config import ClipSpec
 from pipeline.errors import BadInput, InfusionError
 from pipeline.results import STAGES, redacted_column
-from pipeline.video.ingest import ingest
 from pipeline.video.writer import strip_audio
 
 SPLITS = ("train", "validation", "test")
@@ -42,17 +40,12 @@ class Video:
     address: str
     name: str
     size: int
-    clean: bool
     audio: bool
 
     def fetch(self, folder: Path) -> Path:
         """An mp4 in `folder`, which is scratch space."""
         whole, silent = folder / "whole.mp4", folder / "silent.mp4"
-        if self.clean:
-            storage.download(self.address, whole)
-        else:
-            # Another tool's file may be a GIF, a folder of frames, or cut in a way that misleads decoders.
-            ingest(self.address, whole, ClipSpec(multiple=2))
+        storage.download(self.address, whole)
         if self.audio:
             return whole
         try:
@@ -63,20 +56,14 @@ class Video:
 
 
 def find_videos(out: str, paths: set[str], audio: bool) -> dict[str, Video]:
-    """The videos that a results table names. A run's own are found with one listing a folder."""
+    """The videos that a results table names, found with one listing a folder."""
     listing, videos = cache(storage.list_folder), {}
     for path in sorted(paths):
-        address = storage.absolute(path, beside=f"{out}/results.parquet")
-        clean = address == f"{out}/{path}"
-        folder, _, name = address.rpartition("/")
-        try:
-            found = listing(folder)[name] if clean else storage.info(address)
-        except (KeyError, FileNotFoundError):
-            raise InfusionError(f"{storage.redact(address)} is in the results but no longer exists") from None
-        # A run's own files are named by their content. Others can change under one name.
-        version = None if clean else str(found.get("ETag") or found.get("mtime"))
-        size = found["size"] or 0
-        videos[path] = Video(address, digest(storage.redact(path), size, version, audio), size, clean, audio)
+        folder, _, name = (address := f"{out}/{path}").rpartition("/")
+        if name not in listing(folder):
+            raise InfusionError(f"{storage.redact(address)} is in the results but no longer exists")
+        size = listing(folder)[name]["size"]
+        videos[path] = Video(address, digest(path, size, audio), size, audio)
     return videos
 
 
@@ -115,10 +102,10 @@ def place(judged: pa.Table, validation: float, test: float) -> pa.Table:
     return table.add_column(0, "key", pa.array(keys, pa.string())).append_column("split", pa.array(splits, pa.string()))
 
 
-def gather(out: str, judged: pa.Table, placed: pa.Table, audio: bool) -> list[Split]:
-    """The splits that have rows. Addresses come from `judged`, since those of `placed` have lost their signatures."""
-    paths = judged.select(["source_video", "edited_video"])
-    kept = paths.filter(judged["kept"])
+def gather(out: str, placed: pa.Table, audio: bool) -> list[Split]:
+    """The splits that have rows."""
+    paths = placed.select(["source_video", "edited_video"])
+    kept = paths.filter(placed["kept"])
     videos = find_videos(out, {path for column in kept.columns for path in column.to_pylist()}, audio)
     metadata = placed.select([name for name in placed.column_names if name not in _OF_THE_RUN | {"split"}])
     splits = []

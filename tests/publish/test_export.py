@@ -11,14 +11,13 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 import webdataset
-from PIL import Image
 
 from pipeline import storage
 from pipeline.errors import InfusionError, UsageError
 from pipeline.publish.export import export
 from pipeline.publish.samples import SPLITS, split_of
 from pipeline.publish.selection import Thresholds
-from tests.publish.support import FPS, FRAMES, decode, edit, finish
+from tests.publish.support import decode, edit, finish
 
 both_formats = pytest.mark.parametrize("format", ["videofolder", "webdataset"])
 OPTIONS = {"validation": 0.25, "test": 0.25, "shard_bytes": 20_000, "map_tasks": map}
@@ -200,15 +199,10 @@ def test_sound_is_left_out_unless_asked_for(out, tmp_path):
         assert [len(av.open(path).streams.audio) for path in tmp_path.glob("set/**/*.mp4")] == [streams] * 2
 
 
-def test_another_tools_files_become_mp4s(out, tmp_path):
-    row, gif = edit(tmp_path / "theirs", 0), tmp_path / "edit.gif"
-    pictures = [Image.new("RGB", (64, 64), (15 * n,) * 3) for n in range(FRAMES)]
-    pictures[0].save(gif, save_all=True, append_images=pictures[1:], duration=1000 // FPS)
-    finish(out, [row | {"source_video": f"{tmp_path}/theirs/{row['source_video']}", "edited_video": str(gif)}], None)
-    export(out, f"{tmp_path}/set", "webdataset", map_tasks=map)
-    (((_, source, edited),),) = load(tmp_path / "set", "webdataset").values()
-    assert len(decode(source)) == FRAMES
-    assert [pixels[0] for _, pixels in decode(edited)] == pytest.approx(range(0, 15 * FRAMES, 15), abs=3)
+def test_a_run_that_has_not_ended_can_be_exported(out, tmp_path):
+    counts = export(finish(out, [edit(out, 0)], None), f"{tmp_path}/set", "webdataset", map_tasks=map)
+    assert sum(counts.values()) == 1
+    assert "no record of their models" in (tmp_path / "set/README.md").read_text()
 
 
 def test_from_a_bucket_to_a_bucket_on_ray(bucket, tmp_path):
