@@ -1,6 +1,7 @@
 """One cell, or one row's settings, as typed values. Each function raises ValueError for a cell it can't trust."""
 
 import ast
+import json
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
@@ -111,3 +112,10 @@ def settings(kind: type[BaseModel], names: Sequence[str], row: Sequence[str]) ->
     if isinstance(model, Cut) and model.end is not None and model.end <= model.start:
         raise ValueError(f"end ({model.end:g} s) must be after start ({model.start:g} s)")
     return {name: getattr(model, name) for name in given}
+
+
+def stored_settings(kind: type[BaseModel], cell: Any) -> Mapping[str, Any]:
+    """The values that the `settings` of a row of results give to the fields of `kind`."""
+    if not isinstance(used := json.loads(text(cell) or "{}"), dict):
+        raise ValueError("the cell must hold a JSON object")
+    return settings(kind, list(kind.model_fields), [text(used.get(name)) for name in kind.model_fields])

@@ -84,10 +84,29 @@ class _Reader:
         return written, self.each(lambda x, file: x and find(x, file), "", written, self.table.files, label=name)
 
     def settings(self, kind: type[BaseModel]) -> list[Mapping[str, Any]]:
-        if not (names := [name for name in kind.model_fields if name in self.ours]):
-            return [NO_SETTINGS] * len(self.table.rows)
-        rows = zip(*map(self.column, names), strict=True)
-        return self.each(cache(partial(cells.settings, kind, names)), NO_SETTINGS, rows)
+        """Each row's own cells, over the settings that it had in an earlier run."""
+        own = [NO_SETTINGS] * len(self.table.rows)
+        if names := [name for name in kind.model_fields if name in self.ours]:
+            rows = zip(*map(self.column, names), strict=True)
+            own = self.each(cache(partial(cells.settings, kind, names)), NO_SETTINGS, rows)
+        if not self._is_results("settings"):
+            return own
+        stored = map(str, (cell or "" for cell in self.table.cells(self.carried["settings"])))
+        used = self.each(cache(partial(cells.stored_settings, kind)), NO_SETTINGS, stored, label="settings")
+        return [{**before, **now} if now else before for before, now in zip(used, own, strict=True)]
+
+    def earlier_errors(self) -> list[str]:
+        """A converted manifest and a run's results have both lost the cell that made a row malformed."""
+        errors = self.column(ERROR)
+        if not self._is_results("failed_stage", "error"):
+            return errors
+        stages, causes = (self.table.cells(self.carried[name]) for name in ("failed_stage", "error"))
+        rows = zip(errors, stages, causes, strict=True)
+        return [str(cause) if stage == "manifest" and cause else error for error, stage, cause in rows]
+
+    def _is_results(self, *names: str) -> bool:
+        """Whether the table is a run's results, with these of their columns."""
+        return self.carried.keys() >= {"manifest_row", *names}
 
     def edits(self, name: str) -> list[Edits]:
         """Each row's edits, from all columns of this name."""
@@ -105,13 +124,13 @@ class _Reader:
     def error(self, index: int, *more: str | None) -> str | None:
         if index not in self.errors and not any(more):
             return None
-        return _one_line("; ".join(filter(None, [*self.errors.get(index, ()), *more])))
+        return _one_line("; ".join(dict.fromkeys(filter(None, [*self.errors.get(index, ()), *more]))))
 
 
 def read_manifest(address: str, columns: Sequence[tuple[str, str]] = (), edits_required: bool = True) -> Manifest:
     """`columns` are (our name, their header) pairs. Naming `edit_prompt` several times reads a wide table."""
     reader = _Reader(address, MANIFEST if edits_required else CLIPS, columns)
-    own_ids, earlier_errors = reader.column("id"), reader.column(ERROR)
+    own_ids, earlier_errors = reader.column("id"), reader.earlier_errors()
     written, videos = reader.videos("video")
     sources = reader.column("source_prompt", cells.prompt)
     cuts, methods = reader.settings(Cut), reader.settings(Method)

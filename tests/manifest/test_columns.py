@@ -1,8 +1,12 @@
+import json
+
 import pyarrow as pa
 import pytest
 
 from pipeline import results
+from pipeline.config import Cut
 from pipeline.errors import UsageError
+from pipeline.infusion.method import PRESETS, Method
 from pipeline.manifest.reading import read_manifest, read_pairs
 
 
@@ -79,3 +83,19 @@ def test_results_are_a_manifest_and_a_table_of_pairs(save, tmp_path):
     assert manifest.extra.schema == pa.schema(field for field in results.SCHEMA if field.name not in ours)
     (pair,), _ = read_pairs(address)
     assert (pair.source_video, pair.edited_video) == (f"{tmp_path}/sources/1.mp4", f"{tmp_path}/edits/2.mp4")
+
+
+def test_results_keep_each_rows_settings_and_a_malformed_row_stays_bad(save):
+    cut, method = Cut(start=1000.125, max_frames=1000), Method(**PRESETS["fast"], key_frame="none", cross_fusion=False)
+    stored = json.dumps(method.model_dump() | cut.model_dump())
+    row = {"video": "a.mp4", "edit_prompt": "a dog", "settings": stored}
+    bad = row | {"failed_stage": "manifest", "error": "start = 'soon'"}
+    rows = [row, row | {"failed_stage": "edit", "error": "old"}, bad, row | {"settings": "7"}]
+    address = save(pa.Table.from_pylist(rows, results.SCHEMA).append_column("guidance", [[None, 9, None, None]]))
+    same, changed, *malformed = read_manifest(address).requests
+    assert (Cut(**same.cut), Method(**same.method), same.error) == (cut, method, None)
+    assert (changed.cut, changed.method, changed.error) == (same.cut, {**same.method, "guidance": 9}, None)
+    assert [r.error for r in malformed] == ["start = 'soon'", "settings: the cell must hold a JSON object"]
+
+    for plain in (read_manifest(address, [("extra", "settings")]), read_manifest(save(pa.Table.from_pylist([row])))):
+        assert (plain.requests[0].cut, plain.requests[0].method) == ({}, {})
