@@ -17,6 +17,8 @@ from pipeline.manifest.prompts import ARROW, NotInCaption, check_edit, resolve_e
 from pipeline.manifest.schema import Manifest, Request
 
 _FRAME_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff")
+# What marks a run's output and an export. Their videos are our own, and would be edited again every night.
+_OUR_FOLDERS = ({"output.json", "runs"}, {"verdicts.parquet", "README.md"})
 
 
 def from_folder(folder: str, edits: Sequence[str]) -> Manifest:
@@ -47,7 +49,7 @@ def _videos(folder: str, entries: dict[str, bool]) -> list[str]:
             found += [address] if paths.is_video(name) else []
         elif _is_frames(inside := paths.visible(address)):
             found.append(address)
-        else:
+        elif not any(marks <= inside.keys() for marks in _OUR_FOLDERS):
             found += _videos(address, inside)
     return found
 

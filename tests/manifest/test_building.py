@@ -25,6 +25,15 @@ def test_a_folder_gives_every_edit_for_every_clip(save, tmp_path):
     assert read_manifest(save(to_table(manifest))).requests == manifest.requests
 
 
+def test_a_runs_output_and_an_export_below_the_folder_are_passed_over(save, tmp_path):
+    output = ["out/output.json", "out/runs/1/config.json", "out/sources/1.mp4", "out/edits/2.mp4"]
+    export = ["set/README.md", "set/verdicts.parquet", "set/train/ab/abc.mp4"]
+    for file in ("mine/README.md", "mine/runs/a.mp4", *output, *export):
+        save("", file)
+    assert [r.video for r in from_folder(str(tmp_path), ["x"]).requests] == [f"{tmp_path}/mine/runs/a.mp4"]
+    assert [r.video for r in from_folder(f"{tmp_path}/out/edits", ["x"]).requests] == [f"{tmp_path}/out/edits/2.mp4"]
+
+
 def test_ids_from_a_folder_match_those_of_a_table_in_it(save, tmp_path):
     save("", "a.mp4")
     assert (
