@@ -13,7 +13,7 @@ from pipeline.infusion.method import Method
 from pipeline.manifest import cells, paths
 from pipeline.manifest.columns import ERROR, MANIFEST, key
 from pipeline.manifest.ids import Ids, digest
-from pipeline.manifest.prompts import ARROW, NotInCaption, check_edit, resolve_edit_prompt
+from pipeline.manifest.prompts import NotInCaption, check_edit, resolve_edit_prompt, split_edit
 from pipeline.manifest.schema import Manifest, Request
 
 _FRAME_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff")
@@ -24,8 +24,7 @@ _OUR_FOLDERS = ({"output.json", "runs"}, {"verdicts.parquet", "README.md"})
 def from_folder(folder: str, edits: Sequence[str]) -> Manifest:
     """Every edit for every video and folder of frames. With no edits, a manifest to caption."""
     top = storage.absolute(folder)
-    written = [edit for edit in map(cells.prompt, edits) if edit]
-    asked = [("", edit) if ARROW.search(edit) else (edit, "") for edit in written] or [("", "")]
+    asked = [split_edit(edit) for edit in map(cells.prompt, edits) if edit] or [("", "")]
     if bad := [problem for edit in asked if (problem := check_edit(*edit))]:
         raise UsageError("; ".join(bad))
     entries = paths.visible(top)

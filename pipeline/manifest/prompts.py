@@ -4,7 +4,7 @@ import re
 
 CAPTION = "{caption}"
 # Word processors turn `->` into a dash or a real arrow.
-ARROW = re.compile(r"[-–—=]+>|→")
+_ARROW = re.compile(r"[-–—=]+>|→")
 _PLACEHOLDER = re.compile(r"\{+\s*\w+\s*\}+")
 
 
@@ -12,11 +12,16 @@ class NotInCaption(Exception):
     """`replace` names a word that the caption lacks, so the edit would change nothing."""
 
 
+def split_edit(edit: str) -> tuple[str, str]:
+    """An edit written as one text, as `edit_prompt` and `replace`."""
+    return ("", edit) if _ARROW.search(edit) else (edit, "")
+
+
 def parse_replace(replace: str) -> dict[str, str]:
     """`old -> new; old -> new` as a mapping. Raises ValueError."""
     pairs: dict[str, str] = {}
     for pair in filter(str.strip, replace.split(";")):
-        sides = [" ".join(side.split()) for side in ARROW.split(pair)]
+        sides = [" ".join(side.split()) for side in _ARROW.split(pair)]
         if len(sides) != 2 or not all(sides):
             raise ValueError(f"replace = {replace!r}: write `old -> new`, with `;` between pairs")
         if sides[0].lower() in map(str.lower, pairs):
@@ -54,7 +59,7 @@ def check_edit(edit_prompt: str, replace: str) -> str | None:
     for placeholder in _PLACEHOLDER.findall(edit_prompt):
         if placeholder != CAPTION:
             return f"edit_prompt holds {placeholder}, but only {CAPTION} is filled in"
-    if (">" in edit_prompt or "→" in edit_prompt) and ARROW.search(edit_prompt):
+    if (">" in edit_prompt or "→" in edit_prompt) and _ARROW.search(edit_prompt):
         return f"edit_prompt = {edit_prompt!r}: `old -> new` belongs in a `replace` column"
     if not replace:
         return None

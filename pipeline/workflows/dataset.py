@@ -10,6 +10,7 @@ from pipeline import api
 from pipeline.config import Settings, validated
 from pipeline.errors import UsageError
 from pipeline.infusion.method import Method
+from pipeline.manifest.prompts import CAPTION, check_edit, split_edit
 from pipeline.manifest.schema import Manifest
 from pipeline.publish.export import export
 from pipeline.publish.selection import Thresholds, select
@@ -58,9 +59,12 @@ def generate(clips: Manifest, out: str, wanted: Dataset, settings: Settings) -> 
     for recipe in wanted.recipes:
         own = {"edit": recipe} if isinstance(recipe, str) else dict(recipe)
         edit = own.pop("edit", None)
-        if not isinstance(edit, str) or not ("->" in edit or "{caption}" in edit):
-            raise UsageError(f"the recipe {recipe!r} needs an edit with `{{caption}}` or `->` in it")
-        prompts = {"edit_prompt": "", "replace": ""} | {"replace" if "->" in edit else "edit_prompt": edit}
+        prompt, swap = split_edit(edit if isinstance(edit, str) else "")
+        if not (swap or CAPTION in prompt):
+            raise UsageError(f"the recipe {recipe!r} needs an edit with `{CAPTION}` or `->` in it")
+        if problem := check_edit(prompt, swap):
+            raise UsageError(f"the recipe {recipe!r}: {problem}")
+        prompts = {"edit_prompt": prompt, "replace": swap}
         for candidate in wanted.candidates:
             method = validated(Method, own | candidate).model_dump(exclude_unset=True)
             variants[key_of(edit, method)[:8]] = prompts, method

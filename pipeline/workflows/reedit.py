@@ -12,6 +12,7 @@ from pipeline import api
 from pipeline.config import Cut, refuse_unknown
 from pipeline.errors import UsageError
 from pipeline.infusion.method import PRESETS, Method
+from pipeline.manifest.prompts import check_edit
 from pipeline.manifest.reading import read_manifest
 from pipeline.manifest.schema import Manifest, Request
 from pipeline.publish.selection import merit, numbers
@@ -49,17 +50,18 @@ class Outcome:
 
 def reedit(source: str, out: str, wanted: Reedit, options: dict[str, Any], columns: api.Columns = ()) -> Outcome:
     """`source` is a manifest, which is first brought up to date, or `out` or one of its results tables."""
-    refuse_unknown(wanted.below, METRICS)
-    if "scorer" in wanted.change:
-        raise UsageError("scores from two scorers can't be compared; run the manifest with the new scorer first")
+    _check(wanted)
     is_results = source == out or (source.startswith(f"{out}/") and source.endswith("/results.parquet"))
-    if is_results:
-        remembered = (last_run(out) or {}).get("settings", {})
-        options = {name: value for name, value in remembered.items() if name not in _BOUNDS} | options
+    remembered = (last_run(out) or {}).get("settings", {}) if is_results else {}
+    options = {name: value for name, value in remembered.items() if name not in _BOUNDS} | options
     changes = {name: value for name, value in wanted.change.items() if name not in _PROMPTS}
     settings = api.settings_of(None, options | changes | ({"retry_failed": True} if wanted.failed else {}))
+    if "scorer" in wanted.change or settings.scorer != remembered.get("scorer", settings.scorer):
+        raise UsageError("scores from two scorers can't be compared; run the manifest with the new scorer first")
     if is_results:
         before = read_results(source.removesuffix("/results.parquet"))
+        if before["settings"].null_count:
+            raise UsageError(f"{out} holds scored pairs, which can't be edited again")
         requests = _requests_of(before)
     else:
         manifest = read_manifest(source, columns)
@@ -85,6 +87,18 @@ def reedit(source: str, out: str, wanted: Reedit, options: dict[str, Any], colum
     return Outcome(summary, len(selected), improved)
 
 
+def _check(wanted: Reedit) -> None:
+    refuse_unknown(wanted.below, METRICS)
+    if not (wanted.failed or wanted.below or wanted.prompts):
+        raise UsageError("select rows with `failed`, `below` or `prompts`")
+    for name in _PROMPTS:
+        if not isinstance(wanted.change.get(name, ""), str):
+            raise UsageError(f"the new {name} must be one text; in YAML, put it in quotes")
+    for prompt in (wanted.change.get("edit_prompt", ""), *wanted.prompts.values()):
+        if problem := check_edit(prompt, wanted.change.get("replace", "")):
+            raise UsageError(problem)
+
+
 def _requests_of(results: pa.Table) -> list[Request]:
     rows = results.select(
         ["id", "manifest_row", "video", "source_prompt", "edit_prompt", "error", "failed_stage"]
@@ -106,8 +120,6 @@ def _select(results: pa.Table, wanted: Reedit) -> np.ndarray[Any, Any]:
     ids = results["id"].to_numpy()
     if missing := wanted.prompts.keys() - set(ids):
         raise UsageError(f"no row has the id {min(missing)!r}")
-    if not (wanted.failed or wanted.below or wanted.prompts):
-        raise UsageError("select rows with `failed`, `below` or `prompts`")
     chosen = np.array([id in wanted.prompts for id in ids], bool)
     if wanted.failed:
         chosen |= np.isin(results["status"].to_numpy(), ["failed", "skipped"])

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from pipeline import storage
 from pipeline.errors import UsageError
+from pipeline.manifest import paths
 from pipeline.manifest.building import from_folder
 from pipeline.manifest.reading import read_manifest
 from pipeline.manifest.schema import Manifest
@@ -20,8 +21,12 @@ def is_video_folder(address: str) -> bool:
     """A folder of Parquet files, with or without partitions, is a table."""
     if not storage.exists(address) or storage.info(address)["type"] != "directory":
         return False
-    names = [name for name in storage.list_folder(address) if not name.startswith((".", "_"))]
-    return not all(name.lower().endswith(".parquet") or "=" in name for name in names)
+    entries = {name: is_folder for name, is_folder in paths.visible(address).items() if not name.startswith("_")}
+    others = [name for name in entries if not name.lower().endswith(".parquet")]
+    if not all("=" in name and entries[name] for name in others):
+        return True
+    # Videos can be kept in `date=…` folders too.
+    return bool(others) and is_video_folder(f"{address}/{others[-1]}")
 
 
 def read_source(

@@ -13,6 +13,7 @@ from pipeline.miniature.world import Scene, draw
 from pipeline.workflows.dataset import Dataset, generate
 from pipeline.workflows.reedit import Reedit, reedit
 from pipeline.workflows.sources import read_source
+from tests.publish.support import finish
 from tests.runs import QUICK, QUICK_OPTIONS, clip, drain, manifest, results, row
 
 GOOD = QUICK | {"preset": "fast", "steps": 10, "size": 64}
@@ -45,6 +46,7 @@ def test_a_reedit_gives_a_skipped_row_a_new_prompt(tmp_path, worked):
     api.run(manifest(tmp_path, [row(clip(tmp_path), "", replace="dog -> wolf", id="x")]), out, **QUICK)
     reedit(out, out, Reedit(prompts={"x": "{caption} in fog"}), {})
     assert [(r["status"], r["edit_prompt"]) for r in results(out)] == [("done", "a red circle on grass in fog")]
+    assert reedit(out, out, Reedit(failed=True), {}).selected == 0 and len(results(out)) == 1
     for wrong, message in [
         (Reedit(), "select rows"),
         (Reedit(prompts={"y": "z"}), "'y'"),
@@ -52,6 +54,58 @@ def test_a_reedit_gives_a_skipped_row_a_new_prompt(tmp_path, worked):
     ]:
         with pytest.raises(UsageError, match=message):
             reedit(out, out, wrong, {})
+
+
+@pytest.mark.parametrize(
+    ("wanted", "options", "cause"),
+    [
+        ({"change": {"replace": "red"}}, {}, "write `old -> new`"),
+        ({"change": {"edit_prompt": "{Caption} in fog"}}, {}, "holds {Caption}"),
+        ({"change": {"edit_prompt": {"caption": ""}}}, {}, "put it in quotes"),
+        ({"prompts": {"x": "red -> blue"}}, {}, "belongs in a `replace`"),
+        ({"change": {"scorer": "other"}}, {}, "two scorers"),
+        ({}, {"scorer": "other"}, "two scorers"),
+    ],
+)
+def test_a_reedit_refuses_a_malformed_edit_and_another_scorer(wanted, options, cause, tmp_path):
+    out = finish(tmp_path, [{"id": "x", "settings": "{}"}], {"run": "first", "settings": {"scorer": "miniature"}})
+    with pytest.raises(UsageError, match=cause):
+        reedit(out, out, Reedit(failed=True, **wanted), options)
+
+
+def test_scored_pairs_are_not_reedited(tmp_path):
+    out = finish(tmp_path, [{"settings": None}], None)
+    with pytest.raises(UsageError, match="scored pairs"):
+        reedit(out, out, Reedit(below={"edit_accuracy": 2}), {})
+
+
+def test_results_as_a_manifest_ask_for_the_same_edits(tmp_path, worked):
+    rows = [row(clip(tmp_path, frames=3), max_frames=2, **IDLE), row(start="soon")]
+    api.run(manifest(tmp_path, rows), tmp_path / "out", **QUICK)
+    before = results(tmp_path / "out")
+    drain(worked)
+    api.run(tmp_path / "out/results.parquet", tmp_path / "out", **QUICK)
+    assert not worked
+    assert [{name: r[name] for name in before[0]} for r in results(tmp_path / "out")] == before
+
+
+@pytest.mark.parametrize("recipe", ["dog ->", "{caption}, {style}", "ink painting", {"guidance": 5}])
+def test_a_malformed_recipe_stops_before_any_work(recipe, tmp_path):
+    clip(tmp_path / "videos")
+    clips = read_source(str(tmp_path / "videos"), (), edits_required=False)
+    with pytest.raises(UsageError, match="the recipe"):
+        generate(clips, str(tmp_path / "out"), Dataset(recipes=[recipe]), load_settings(**QUICK))
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("name", ["seed=1.mp4", "day=1/a.mp4"])
+def test_an_equals_sign_does_not_make_videos_a_table(name, tmp_path):
+    clip(tmp_path / "videos", name)
+    manifest(tmp_path / "table/day=1", [row(f"{tmp_path}/videos/{name}")])
+    for folder, edits in (("videos", ["x"]), ("table", [])):
+        assert [r.video for r in read_source(f"{tmp_path}/{folder}", (), edits).requests] == [
+            f"{tmp_path}/videos/{name}"
+        ]
 
 
 def test_a_reedit_never_drops_a_replacement_that_was_not_applied(tmp_path, worked):
