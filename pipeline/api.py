@@ -13,6 +13,8 @@ import pyarrow as pa
 from pipeline import storage
 from pipeline.config import Settings, load_settings
 from pipeline.errors import UsageError
+from pipeline.manifest import cells
+from pipeline.manifest.prompts import check_edit
 from pipeline.manifest.reading import read_manifest, read_pairs
 from pipeline.manifest.schema import Manifest, Request
 from pipeline.publish.report import write_report
@@ -98,8 +100,11 @@ def edit(
     """Edit one clip into an mp4, with no Ray. Returns the source and edit prompts as used."""
     settings, video, output = settings_of(config, options), storage.absolute(video), lasting_address(output)
     mask = lasting_address(mask) if mask else None
-    if not (edit_prompt.strip() or replace.strip()):
+    source_prompt, edit_prompt, replace = map(cells.prompt, (source_prompt, edit_prompt, replace))
+    if not (edit_prompt or replace):
         raise UsageError("give an edit prompt or a replacement")
+    if problem := check_edit(edit_prompt, replace):
+        raise UsageError(problem)
     for address in filter(None, (output, mask)):
         if not address.lower().endswith(".mp4"):
             raise UsageError(f"{address} must end in .mp4")
@@ -108,5 +113,5 @@ def edit(
 
     from pipeline.run.single import edit_one
 
-    row = edit_one(Request("", 1, video, source_prompt.strip(), edit_prompt.strip(), replace), output, mask, settings)
+    row = edit_one(Request("", 1, video, source_prompt, edit_prompt, replace), output, mask, settings)
     return row.source_prompt, row.prompt

@@ -50,6 +50,15 @@ def test_edit_refuses_in_one_line_and_loses_nothing(video, output, code, tmp_pat
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [before]
 
 
+@pytest.mark.parametrize(
+    ("option", "text", "cause"),
+    [("--replace", "red", "old -> new"), ("--edit-prompt", "{Caption} in fog", "only {caption}")],
+)
+def test_edit_checks_its_prompts_before_any_work(option, text, cause, tmp_path, worked, capsys):
+    assert infusion("edit", tmp_path / clip(tmp_path), "-o", tmp_path / "e.mp4", option, text, *QUICK_OPTIONS) == 2
+    assert cause in capsys.readouterr().err and not drain(worked)
+
+
 def test_from_a_folder_to_captions_to_edits(tmp_path, worked, capsys):
     clip(tmp_path / "videos"), clip(tmp_path / "videos", "b.mp4", seed=1)
     (tmp_path / "edits.txt").write_text("red -> blue\n\n")
