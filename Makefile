@@ -3,7 +3,7 @@ PYTHON ?= python3
 .PHONY: demo test lint
 
 demo: .venv/ready
-	.venv/bin/infusion demo out/demo
+	.venv/bin/infusion demo
 
 test: .venv/ready
 	.venv/bin/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder -m 'not slow'

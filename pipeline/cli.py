@@ -140,7 +140,8 @@ def build_parser() -> argparse.ArgumentParser:
             sub.add_argument(name, metavar=name.upper())
         return sub
 
-    add_settings(command(demo, "out"), bulk=False)
+    add_settings(sub := command(demo), bulk=False)
+    sub.add_argument("out", nargs="?", default="out/demo", metavar="OUT", help="out/demo unless given")
 
     add_settings(sub := command(run, "manifest", "out"))
     sub.add_argument("--dry-run", action="store_true", help="count the work and its cost, and do nothing")
