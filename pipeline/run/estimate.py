@@ -11,11 +11,12 @@ from typing import Any
 import pyarrow.compute as pc
 
 from pipeline import storage
-from pipeline.config import Cut
+from pipeline.config import Cut, Settings
 from pipeline.errors import InfusionError, UsageError
 from pipeline.infusion.method import Method
 from pipeline.results import ended_runs, read_results
 from pipeline.run.plan import Plan
+from pipeline.run.summary import hours
 from pipeline.stages.store import edit_path
 from pipeline.stages.unit import Unit
 from pipeline.video.ingest import estimate as estimate_clip
@@ -23,6 +24,8 @@ from pipeline.video.ingest import estimate as estimate_clip
 PROBES = 16
 # Until a folder has its own figure: Stable Diffusion 1.5's 926 GFLOP a 512×512 pass, at an assumed 120 TFLOP/s.
 ASSUMED_SECONDS_PER_PIXEL_PASS = 926e9 / 512**2 / 120e12
+# Compiling takes each editor minutes, and repays that only over this much work.
+COMPILE_FROM_SECONDS = 1800
 LARGE_RUN, REDO_SHARE, RUNS_RECALLED = 100, 0.05, 20
 
 
@@ -37,9 +40,14 @@ class Estimate:
     gpu_hours: float
     measured: bool
 
+    def compiles(self, settings: Settings, editors: int) -> bool:
+        if settings.compile == "auto":
+            return self.gpu_hours * 3600 / editors > COMPILE_FROM_SECONDS
+        return settings.compile == "on"
+
     def __str__(self) -> str:
         basis = "at this folder's measured speed" if self.measured else "at an assumed A100 speed"
-        cost = f": {self.edits:,} to edit, about {self.frames:,} frames and {self.gpu_hours:.2g} GPU-hours {basis}"
+        cost = f": {self.edits:,} to edit, about {self.frames:,} frames and {hours(self.gpu_hours)} {basis}"
         return f"{self.rows:,} row{'s' if self.rows != 1 else ''}, {self.done:,} already done, {self.to_do:,} to do" + (
             cost if self.edits else ""
         )
@@ -71,9 +79,9 @@ def estimate(plan: Plan, to_do: list[Unit]) -> Estimate:
         edits, frames = edits + len(rows), frames + length * len(rows)
 
     speed = _measured_speed(plan)
-    hours = work * (speed or ASSUMED_SECONDS_PER_PIXEL_PASS) / 3600
+    gpu_hours = work * (speed or ASSUMED_SECONDS_PER_PIXEL_PASS) / 3600
     done, rows_to_do = sum(row.finished for row in plan.rows), sum(len(unit.rows) for unit in to_do)
-    return Estimate(len(plan.rows), done, rows_to_do, edits, round(frames), hours, speed is not None)
+    return Estimate(len(plan.rows), done, rows_to_do, edits, round(frames), gpu_hours, speed is not None)
 
 
 def _pixels(clip: dict[str, Any]) -> int:

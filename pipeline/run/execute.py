@@ -18,8 +18,6 @@ from pipeline.run.tasks import stream
 from pipeline.stages.unit import Unit
 
 SAVE_SECONDS = 600
-# Compiling takes each editor minutes, and repays that only over this much work.
-COMPILE_FROM_HOURS = 0.5
 # Stands in for the size of a cluster that may grow.
 LIKELY_EDITORS = 32
 
@@ -33,9 +31,7 @@ def execute(
         placement = place(settings, on_cluster, cost.to_do)
         say(f"Running with {placement}")
         expected = max(placement.fewest_editors, min(placement.most_editors, settings.max_gpus or LIKELY_EDITORS))
-        long_enough = placement.on_gpus and settings.device != "cpu" and cost.gpu_hours / expected > COMPILE_FROM_HOURS
-        compiled = settings.compile == "on" or (settings.compile == "auto" and long_enough)
-        context = replace(plan.context, compile=compiled, threads=placement.threads)
+        context = replace(plan.context, compile=cost.compiles(settings, expected), threads=placement.threads)
 
         limits, progress, stopped = Limits(settings), Progress(cost.to_do), None
         editors, counted, saved = 0, 0.0, time.monotonic()

@@ -8,6 +8,7 @@ from pipeline import storage
 from pipeline.config import Settings
 from pipeline.errors import InfusionError
 from pipeline.manifest.schema import Manifest, Request
+from pipeline.run.estimate import estimate
 from pipeline.run.folder import Memory
 from pipeline.run.plan import make_plan
 from pipeline.stages.caption import Caption
@@ -22,7 +23,7 @@ def edit_one(request: Request, output: str, mask: str | None, settings: Settings
     with storage.scratch() as folder:
         plan = make_plan(Manifest([request], pa.table({})), settings, str(folder), "", Memory(), last_stage="edit")
         (unit,), (row,) = plan.units, plan.rows
-        context = replace(plan.context, compile=settings.compile == "on")
+        context = replace(plan.context, compile=estimate(plan, [unit]).compiles(settings, editors=1))
         for stage in (Ingest, Caption, InvertAndEdit):
             if row.stage == stage.name:
                 stage(context, Supervision())(unit)

@@ -24,6 +24,10 @@ def new_run() -> str:
     return f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}Z-{uuid.uuid4().hex[:6]}"
 
 
+def hours(gpu_hours: float) -> str:
+    return f"{gpu_hours:,.2f} GPU-hours" if gpu_hours >= 0.01 else "under 0.01 GPU-hours"
+
+
 class Causes:
     """Failures counted by cause, each under the first example of it."""
 
@@ -69,7 +73,7 @@ class Summary:
             f"{self.counts[s]:,} {s}" for s in ("done", "failed", "skipped", "pending") if s in self.counts
         )
         took = f" in {self.seconds:,.0f} s" if self.seconds else ""
-        lines = [f"{counts or 'No rows'}{took}" + (f", {self.gpu_hours:.3g} GPU-hours" if self.gpu_hours else "")]
+        lines = [f"{counts or 'No rows'}{took}" + (f", {hours(self.gpu_hours)}" if self.gpu_hours else "")]
         lines += [f"  {count:,} failed like {example}" for example, count in self.failures]
         return "\n".join([*lines, *([f"Stopped early: {self.stopped}"] if self.stopped else [])])
 
