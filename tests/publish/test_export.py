@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 import webdataset
 
-from pipeline import storage
+from pipeline import cli, storage
 from pipeline.errors import InfusionError, UsageError
 from pipeline.publish.export import export
 from pipeline.publish.samples import SPLITS, split_of
@@ -214,3 +214,14 @@ def test_from_a_bucket_to_a_bucket_on_ray(bucket, tmp_path):
     storage.write(f"{tmp_path}/train/{shard}", storage.read(f"{bucket}/set/train/{shard}"))
     ((row, _, edited),) = load(tmp_path, "webdataset")["train"]
     assert (row["id"], decode(edited)) == ("3-purple", decode(io.BytesIO(storage.read(f"{out}/edits/3purple.mp4"))))
+
+
+def test_the_command_says_why_rows_are_left_out(out, rows, tmp_path, capsys):
+    options = ["--format", "videofolder", "--keep", "min_directional_similarity=0.9"]
+    assert cli.main(["export", out, str(tmp_path / "set"), *options]) == 0
+    assert capsys.readouterr().out.splitlines() == [
+        "0 train, 0 validation, 0 test",
+        "  12 left out: not changed as asked",
+        "  1 left out: unsafe",
+        "  1 left out: failed",
+    ]
