@@ -33,7 +33,7 @@ class InvertAndEdit(ModelStage):
         pipe = load_pipeline(self.context.models, self.settings.lora_scale)
         self.backbone = Backbone(pipe, self.device)
         self.backbone.on_progress = self.supervision.progress
-        if self.context.compile:
+        if self.context.compile and (self.device.type == "cuda" or self.settings.compile == "on"):
             self.backbone.compile()
         self.checker = SafetyChecker(pipe, self.device, self.backbone.dtype) if pipe.safety_checker else None
 

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -149,6 +150,13 @@ def test_a_dry_run_counts_the_work_and_writes_nothing(again, tmp_path):
     assert (cost.rows, cost.done, cost.edits, cost.frames, cost.measured) == (4, 3, 1, 5, True)
     assert not api.dry_run(table, tmp_path / "new", **QUICK).measured
     assert not (tmp_path / "new").exists()
+
+
+def test_compiling_is_chosen_by_the_work_for_each_editor(tmp_path):
+    short = api.dry_run(manifest(tmp_path, [row(clip(tmp_path))]), tmp_path / "out", **QUICK)
+    long, (auto, on, off) = replace(short, gpu_hours=1), (load_settings(compile=c) for c in ("auto", "on", "off"))
+    assert long.compiles(auto, editors=1) and short.compiles(on, editors=1)
+    assert not (short.compiles(auto, editors=1) or long.compiles(auto, editors=256) or long.compiles(off, editors=1))
 
 
 def test_pruning_previews_and_spares_what_is_referred_to(again, tmp_path):
