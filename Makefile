@@ -6,7 +6,7 @@ demo: .venv/ready
 	.venv/bin/infusion demo
 
 test: .venv/ready
-	.venv/bin/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder -m 'not slow'
+	.venv/bin/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/ready
 	.venv/bin/ruff check .

@@ -5,8 +5,6 @@ import pytest
 from tests.cluster import Cluster
 from tests.runs import QUICK_OPTIONS, clip, manifest, results, row
 
-pytestmark = pytest.mark.slow
-
 A100 = {"CPU": 1, "GPU": 1, "accelerator_type:A100": 1, "object_store_memory": 100_000_000}
 OPTIONS = [*QUICK_OPTIONS, "--set", "device=cpu", "--set", "edits_per_unit=1"]
 

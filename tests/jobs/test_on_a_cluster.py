@@ -59,7 +59,6 @@ def test_two_nights_and_a_reedit(cluster, bucket):
     assert [r["status"] for r in results(out)] == ["done"] * 6
 
 
-@pytest.mark.slow
 def test_the_dataset_job(cluster, bucket):
     clip(f"{bucket}/videos", frames=3)
     options = ["--config", "jobs/configs/dataset.yaml", "--export-to", f"{bucket}/dataset", "--max-gpus", 1]
