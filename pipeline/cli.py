@@ -108,19 +108,16 @@ def report(args: Namespace) -> int:
 
 def export(args: Namespace) -> int:
     """Write the edits that pass the filter as a dataset."""
-    from pipeline import storage
     from pipeline.config import validated
-    from pipeline.publish.export import export
-    from pipeline.publish.selection import Thresholds, select
-    from pipeline.publish.summary import tally
-    from pipeline.results import read_results
+    from pipeline.publish.export import export, rejections
+    from pipeline.publish.selection import Thresholds
     from pipeline.run.job import lasting_address
 
     shares = {name: value for name in ("validation", "test") if (value := getattr(args, name)) is not None}
-    keep = validated(Thresholds, dict(args.keep))
-    splits = export(args.out, lasting_address(args.destination), args.format, keep, args.audio, **shares)
+    keep, destination = validated(Thresholds, dict(args.keep)), lasting_address(args.destination)
+    splits = export(args.out, destination, args.format, keep, args.audio, **shares)
     print(", ".join(f"{rows:,} {split}" for split, rows in splits.items()))
-    for reason, rows in tally(select(read_results(storage.absolute(args.out)), keep)["rejection"]):
+    for reason, rows in rejections(destination):
         print(f"  {rows:,} left out: {reason}")
     return 0
 

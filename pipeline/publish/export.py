@@ -1,8 +1,11 @@
 """A run's kept edits as a dataset that training code loads as it is."""
 
+import io
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any, Literal
+
+import pyarrow.parquet as pq
 
 from pipeline import storage
 from pipeline.errors import InfusionError, UsageError
@@ -11,6 +14,7 @@ from pipeline.publish.card import dataset_card
 from pipeline.publish.formats import Content
 from pipeline.publish.ledger import Ledger
 from pipeline.publish.selection import Thresholds, select
+from pipeline.publish.summary import tally
 from pipeline.results import last_run, read_results, write_table
 from pipeline.run.tasks import map_tasks
 
@@ -86,3 +90,9 @@ def export(
     storage.write(f"{destination}/{CARD}", card.encode())
     ledger.keep_only(paths)
     return counts
+
+
+def rejections(destination: str) -> list[tuple[str, int]]:
+    """Why the dataset at `destination` left rows out, and how many for each reason."""
+    verdicts = pq.ParquetFile(io.BytesIO(storage.read(f"{destination}/{VERDICTS}")))
+    return tally(verdicts.read(["rejection"])["rejection"])
