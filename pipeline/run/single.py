@@ -23,10 +23,12 @@ def edit_one(request: Request, output: str, mask: str | None, settings: Settings
     with storage.scratch() as folder:
         plan = make_plan(Manifest([request], pa.table({})), settings, str(folder), "", Memory(), last_stage="edit")
         (unit,), (row,) = plan.units, plan.rows
-        context = replace(plan.context, compile=estimate(plan, [unit]).compiles(settings, editors=1))
-        for stage in (Ingest, Caption, InvertAndEdit):
+        for stage in (Ingest, Caption):
             if row.stage == stage.name:
-                stage(context, Supervision())(unit)
+                stage(plan.context, Supervision())(unit)
+        if row.stage == InvertAndEdit.name:
+            context = replace(plan.context, compile=estimate(plan, [unit]).compiles(settings, editors=1))
+            InvertAndEdit(context, Supervision())(unit)
         if row.failure:
             raise InfusionError(row.failure.error)
         for address, path in ((output, edit_path), (mask, mask_path)):
