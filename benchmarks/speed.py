@@ -114,7 +114,7 @@ def measure(name: str, pipe: Any, frames: Pixels, args: argparse.Namespace) -> t
     return whole / len(frames), sum(batches) // (args.repeats * len(frames)), max(0, cold - warm)
 
 
-def main(arguments: list[str] | None = None) -> None:
+def main() -> None:
     on_gpu = torch.cuda.is_available()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--frames", type=int, default=24 if on_gpu else 2)
@@ -125,7 +125,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--memory-gb", type=float, help="cap the GPU's memory")
     parser.add_argument("--compile", action=argparse.BooleanOptionalAction, default=on_gpu, help="for the presets")
     parser.add_argument("--only", nargs="+", choices=CONTENDERS, default=CONTENDERS, help="the first is the baseline")
-    args = parser.parse_args(arguments)
+    args = parser.parse_args()
     diffusers.logging.set_verbosity_error()
     device = torch.device("cuda", 0) if on_gpu else torch.device("cpu")
     if args.memory_gb:
